@@ -1,0 +1,1 @@
+"""Files in, Vocabulary and Corpus out."""

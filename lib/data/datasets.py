@@ -1,0 +1,67 @@
+"""The first paper's three corpora, each with its vocabulary."""
+
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from lib.data.corpus import SPLITS, Corpus, mention_frame
+from lib.data.pubtator import read_pubtator
+from lib.data.sources import Sources
+from lib.data.text import Preprocessing
+from lib.data.vocabulary import Vocabulary
+from lib.data.vocabulary_formats import read_ctd, read_dictionary, read_mesh
+from lib.storage import fingerprint
+
+_NCBI = [f"ncbi/NCBI{split}set_corpus.txt" for split in ("train", "develop", "test")]
+_CDR = [f"bc5cdr/CDR_{split}Set.PubTator.txt.gz" for split in ("Training", "Development", "Test")]
+_MESH = ["mesh/mesh_id_label_mappings.tsv", "mesh/mesh_supp_id_label_mappings.tsv"]
+CORPORA = {"ncbi": (_NCBI, None), "bc5cdr-disease": (_CDR, "Disease"), "bc5cdr-chemical": (_CDR, "Chemical")}
+VOCABULARIES = {
+    "medic": ["medic/medic_06Jul2012.txt", "medic/CTD_diseases.tsv.gz"],
+    "mesh": _MESH,
+    "ctd": ["ctd/ctd_chemical_04Nov2019.txt", *_MESH],
+}
+
+
+@cache
+def _read_vocabulary(name: str, *paths: Path) -> Vocabulary:
+    if name == "mesh":
+        return read_mesh(*paths, tree="D")
+    hierarchy = read_ctd(paths[1]) if name == "medic" else read_mesh(*paths[1:], tree="D")
+    return read_dictionary(paths[0]).with_parents_from(hierarchy)
+
+
+def vocabulary_name(dataset: str, chemical_vocabulary: str) -> str:
+    return chemical_vocabulary if dataset == "bc5cdr-chemical" else "medic"
+
+
+def files_of(dataset: str, chemical_vocabulary: str = "mesh") -> list[str]:
+    return CORPORA[dataset][0] + VOCABULARIES[vocabulary_name(dataset, chemical_vocabulary)]
+
+
+def load_splits(dataset: str, preprocess: Preprocessing, sources: Sources) -> tuple[dict, Counter[str]]:
+    """A corpus's mentions without its vocabulary, and the irregularities in its files."""
+    files, type_ = CORPORA[dataset]
+    splits, tally = {}, Counter[str]()
+    for split, name in zip(SPLITS, files, strict=True):
+        documents, found = read_pubtator(sources.fetch(name))
+        splits[split] = mention_frame(documents, preprocess, type_)
+        tally += found
+    return splits, tally
+
+
+def load_corpus(
+    dataset: str,
+    preprocess: Preprocessing | None = None,
+    sources: Sources | None = None,
+    chemical_vocabulary: str = "mesh",
+) -> Corpus:
+    """`ncbi`, `bc5cdr-disease` or `bc5cdr-chemical`."""
+    preprocess, sources = preprocess or Preprocessing(), sources or Sources()
+    name = vocabulary_name(dataset, chemical_vocabulary)
+    vocabulary = _read_vocabulary(name, *map(sources.fetch, VOCABULARIES[name]))
+    splits, tally = load_splits(dataset, preprocess, sources)
+    checksums = {file: sources.registry[file]["hash"] for file in files_of(dataset, chemical_vocabulary)}
+    domain = "chemical" if dataset == "bc5cdr-chemical" else "disease"
+    key = fingerprint([checksums[file] for file in VOCABULARIES[name]])
+    return Corpus(dataset, vocabulary, splits, preprocess, domain, checksums, tally + vocabulary.tally, key)

@@ -1,0 +1,49 @@
+"""What experiments ask of a model. A model offers `Normalizer`, and whichever of the rest it can."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+Pair = tuple[str, str]  # a mention and a candidate name
+
+
+class Hit(NamedTuple):
+    concept: str
+    score: float
+    name: str = ""  # the dictionary entry that matched
+
+
+class Answer(NamedTuple):
+    """Concepts, best first. A model that abstains may still say what it would have answered."""
+
+    hits: Sequence[Hit]
+    abstained: bool = False
+    others: tuple[str, ...] = ()  # the concepts of the other parts of a composite mention
+
+    @property
+    def best(self) -> Hit:
+        return self.hits[0] if self.hits else Hit("", 0.0)
+
+
+@runtime_checkable
+class Normalizer(Protocol):
+    def normalize(self, mentions: Sequence[str]) -> list[Answer]: ...
+
+
+@runtime_checkable
+class PairScorer(Protocol):
+    def score_pairs(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """The probability that each pair is a match."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """One unit vector for each text."""
+
+
+@runtime_checkable
+class Explainer(Protocol):
+    def importances(self, mentions: Sequence[str]) -> list[list[float]]:
+        """For each word of each mention, the rise in loss if it were removed."""

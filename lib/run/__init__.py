@@ -1,0 +1,1 @@
+"""Profiles, the cache, the papermill driver and the command line."""
