@@ -75,3 +75,8 @@ class Corpus:
             for name in {form.lower() for raw in concept.names for form in (raw, self.preprocess(raw))}:
                 named[name] = (*named.get(name, ()), concept.id)
         return named
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The distinct words of the concepts' preferred names, from which random words are drawn."""
+        return sorted({word for concept in self.vocabulary for word in self.preprocess(concept.names[0]).split()})

@@ -17,9 +17,7 @@ def distinct(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, values))))
 
 
-def concept_at(
-    path: Path, line: int, ids: Iterable[str], names: Iterable[str], parents: Iterable[str] = ()
-) -> Concept:
+def concept_at(path: Path, line: int, ids: Iterable[str], names: Iterable[str], parents: Iterable[str] = ()) -> Concept:
     """A concept from the fields on one line; its first id is the primary one."""
     ids, names = distinct(map(clean_id, ids)), distinct(names)
     if not ids or not names:

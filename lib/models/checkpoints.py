@@ -1,0 +1,126 @@
+"""Finding and loading BERT-family checkpoints, including those that transformers would load wrongly."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lib.errors import ModelError
+from lib.storage import file_sha256, fingerprint
+
+_TOKENIZER = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spiece.model", "spm.model")
+_SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "merges.txt")
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).name
+
+    @cached_property
+    def revision(self) -> str:
+        """A hash of the files, so that a folder edited in place counts as another model."""
+        files = [self.folder / name for name in _TOKENIZER + _SETTINGS + _WEIGHTS]
+        return fingerprint([(path.name, file_sha256(path)) for path in files if path.is_file()])
+
+
+def _holds(folder: Path, names: tuple[str, ...]) -> bool:
+    return any((folder / name).is_file() for name in names)
+
+
+def _from_hub(name: str, download: bool) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+        folder = Path(config).parent
+        if _holds(folder, _WEIGHTS) and _holds(folder, _TOKENIZER):
+            return folder
+    if not download:
+        raise FileNotFoundError("not downloaded yet")
+    for weights in _WEIGHTS:  # the small files come first, so a folder with weights is complete
+        snapshot_download(name, allow_patterns=[*_TOKENIZER, *_SETTINGS])
+        if _holds(folder := Path(snapshot_download(name, allow_patterns=[weights])), _WEIGHTS):
+            break
+    return folder
+
+
+def find_checkpoint(name: str | Path, download: bool = True) -> Checkpoint:
+    """A local folder, or a Hugging Face model, downloaded on first use."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        try:
+            folder = _from_hub(str(name), download)
+        except Exception as error:  # the hub client raises many unrelated types
+            cause = str(error).strip().partition("\n")[0]
+            raise ModelError(f"{name} is neither a folder nor a reachable Hugging Face model ({cause})") from None
+    for what, names in (("configuration", _SETTINGS[:1]), ("weights", _WEIGHTS), ("vocabulary", _TOKENIZER)):
+        if not _holds(folder, names):
+            raise ModelError(f"{name} has no {what}: expected {' or '.join(names[:2])}")
+    return Checkpoint(str(name), folder)
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
+    except ValueError as error:
+        raise ModelError(f"{path} is not valid JSON: {error}") from None
+
+
+def _config(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoConfig, BertConfig
+
+    settings = _read_json(checkpoint.folder / "config.json")
+    if "model_type" not in settings:  # older BERT releases, BioBERT among them
+        return BertConfig(**settings)
+    return AutoConfig.from_pretrained(checkpoint.folder)
+
+
+def _is_cased(vocabulary: Path) -> bool:
+    pieces = vocabulary.read_text(encoding="utf-8").split("\n")
+    return any(piece != piece.lower() and piece.isascii() and not piece.startswith(("[", "<")) for piece in pieces)
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoTokenizer
+
+    folder, options = checkpoint.folder, {}
+    stated = "do_lower_case" in _read_json(folder / "tokenizer_config.json")
+    if (folder / "vocab.txt").is_file() and not stated:  # the default would lower-case for a cased model
+        options["do_lower_case"] = not _is_cased(folder / "vocab.txt")
+    tokenizer = AutoTokenizer.from_pretrained(folder, config=_config(checkpoint), **options)
+    if set(tokenizer("a disease of the heart", add_special_tokens=False)["input_ids"]) <= {tokenizer.unk_token_id}:
+        raise ModelError(f"{checkpoint.name}: its vocabulary turns every word into {tokenizer.unk_token}")
+    return tokenizer
+
+
+def load_network(checkpoint: Checkpoint, outputs: int | None = None) -> Any:
+    """The encoder in float32, under a classification head if `outputs` is given. Only the head may be new."""
+    import torch
+    from transformers import AutoModel, AutoModelForSequenceClassification
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    config = _config(checkpoint)
+    if outputs:
+        config.num_labels = outputs
+    try:
+        network, report = (AutoModelForSequenceClassification if outputs else AutoModel).from_pretrained(
+            checkpoint.folder,
+            config=config,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    except Exception as error:  # each weight format fails in its own way
+        raise ModelError(f"{checkpoint.name}: its weights cannot be read ({error})") from None
+    fresh = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    if lost := sorted(key for key in fresh if "pooler" not in key and "classifier" not in key):
+        raise ModelError(f"{checkpoint.name}: {len(lost)} weights are missing or misshapen, such as {lost[0]}")
+    return network.eval()

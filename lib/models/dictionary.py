@@ -1,0 +1,85 @@
+"""The names that a model searches, and the one rule that turns scores for names into ranked concepts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lib.data.corpus import Corpus
+from lib.data.vocabulary import Vocabulary
+from lib.protocols import Hit
+from lib.storage import fingerprint
+
+
+class Dictionary:
+    """Entries (name, concept), with how often training mentions used each and whether the vocabulary lists it."""
+
+    def __init__(self, entries: pd.DataFrame) -> None:
+        totals = entries.groupby("concept")["frequency"].transform("sum")
+        order = ["frequency", "total", "concept", "name"]
+        entries = entries.assign(total=totals).sort_values(order, ascending=[False, False, True, True])
+        entries = entries.assign(priority=np.arange(len(entries))).sort_values(["name", "priority"], ignore_index=True)
+        self.entries = entries[["name", "concept", "frequency", "listed"]]
+        codes, names = pd.factorize(entries["name"])
+        self.names: list[str] = names.tolist()  # distinct and sorted
+        self._start = np.searchsorted(codes, np.arange(len(names) + 1))
+        self._priority = entries["priority"].to_numpy()
+        self._concept: list[str] = entries["concept"].tolist()
+        self._listed: list[bool] = entries["listed"].tolist()
+
+    @classmethod
+    def build(
+        cls, vocabulary: Vocabulary, preprocess: Callable[[str], str], mentions: Iterable[tuple[str, str]] = ()
+    ) -> "Dictionary":
+        """The vocabulary's names, and preprocessed (text, gold) mentions under each of their concepts."""
+        listed = {(preprocess(name), concept.id) for concept in vocabulary for name in concept.names}
+        used = Counter((text, concept) for text, gold in mentions for concept in vocabulary.concepts_of(gold))
+        rows = [(*entry, used.get(entry, 0), entry in listed) for entry in listed | used.keys()]
+        return cls(pd.DataFrame(rows, columns=["name", "concept", "frequency", "listed"]))
+
+    @classmethod
+    def for_split(cls, corpus: Corpus, split: str) -> "Dictionary":
+        known = corpus.known_before(split)
+        return cls.build(corpus.vocabulary, corpus.preprocess, zip(known["text"], known["gold"], strict=True))
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprint(self.names, self._concept, self._start.tolist(), self._priority.tolist())
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def names_by_concept(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name, concept in zip(self.entries["name"].tolist(), self._concept, strict=True):
+            names.setdefault(concept, []).append(name)
+        return names
+
+    def rank(self, names: np.ndarray, scores: np.ndarray, k: int, without: str | None = None) -> list[Hit]:
+        """The `k` best concepts, given scores for the names at these positions.
+
+        Ties go to the entry, then the concept, that training used most, then to the lowest id.
+        `without` hides a training mention's own entries, but not a vocabulary name with the same text.
+        """
+        width = 8 * k
+        while True:
+            floor = np.partition(scores, -width)[-width] if width < len(scores) else -np.inf
+            near = np.flatnonzero(scores >= floor)
+            first, sizes = self._start[names[near]], self._start[names[near] + 1] - self._start[names[near]]
+            source = np.repeat(near, sizes)
+            entries = np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+            rounded = scores[source].astype(float).round(6)
+            hits: dict[str, Hit] = {}
+            for at in np.lexsort((self._priority[entries], -rounded)):
+                name, concept = self.names[names[source[at]]], self._concept[entries[at]]
+                if concept not in hits and (name != without or self._listed[entries[at]]):
+                    hits[concept] = Hit(concept, float(rounded[at]), name)
+                    if len(hits) == k:
+                        break
+            if len(hits) == k or len(near) == len(scores):
+                return list(hits.values())
+            width *= 8

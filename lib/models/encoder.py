@@ -1,0 +1,161 @@
+"""A transformer with its tokenizer, which embeds texts or classifies pairs."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+from torch.nn import functional as F
+
+from lib.models.checkpoints import Checkpoint, find_checkpoint, load_network, load_tokenizer
+from lib.models.forward import Batch, bert_forward, is_plain_bert
+from lib.models.hardware import Hardware
+from lib.progress import progress
+from lib.protocols import Pair
+
+Inputs = Sequence[str] | Sequence[Pair]
+PIECES_PER_BATCH = {"cpu": 1024, "cuda": 16384}
+TOKENIZED_AT_ONCE = 16384
+
+
+class Pieces(NamedTuple):
+    ids: list[int]
+    types: list[int]
+    words: list[int]
+
+
+def _word_numbers(text: str, encoding: Any) -> list[int]:
+    """For each piece, the space-separated word of the first text that it came from."""
+    starts = [word.start() for word in re.finditer(r"\S+", text)]
+    spans = zip(encoding.offsets, encoding.sequence_ids, strict=True)
+    return [bisect_right(starts, end - 1) - 1 if side == 0 else -1 for (_, end), side in spans]
+
+
+class Encoder:
+    def __init__(
+        self,
+        checkpoint: Checkpoint | str | Path,
+        outputs: int | None = None,
+        hardware: Hardware | None = None,
+        max_pieces: int = 64,
+        pooling: str = "mean",
+    ) -> None:
+        checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else find_checkpoint(checkpoint)
+        self.hardware, self.pooling = hardware or Hardware.choose(), pooling
+        self.tokenizer = load_tokenizer(checkpoint)
+        self.network = load_network(checkpoint, outputs).to(self.hardware.device)
+        self._splitter = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
+        self._splitter.no_padding()
+        self._splitter.enable_truncation(max_pieces)
+        self._splitter.encode_special_tokens = True  # a mention that reads "[SEP]" is only text
+        self._own_forward = self.hardware.device == "cpu" and is_plain_bert(self.network.config)
+
+    def save(self, folder: Path) -> None:
+        """As an ordinary transformers folder."""
+        self.network.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    @property
+    def word_embeddings(self) -> torch.nn.Embedding:
+        return self.network.get_input_embeddings()
+
+    def tokenize(self, inputs: Inputs, words: bool = False) -> list[Pieces]:
+        encodings = (self._splitter.encode_batch if words else self._splitter.encode_batch_fast)(list(inputs))
+        firsts = (item if isinstance(item, str) else item[0] for item in inputs)
+        return [
+            Pieces(encoding.ids, encoding.type_ids, _word_numbers(text, encoding) if words else [])
+            for text, encoding in zip(firsts, encodings, strict=True)
+        ]
+
+    def collate(self, items: Sequence[Pieces]) -> Batch:
+        length = max(len(item.ids) for item in items)
+
+        def padded(rows: Iterator[list[int]], fill: int) -> Tensor:
+            return torch.tensor([row + [fill] * (length - len(row)) for row in rows], device=self.hardware.device)
+
+        return Batch(
+            padded((item.ids for item in items), self.tokenizer.pad_token_id or 0),
+            padded((item.types for item in items), 0),
+            padded(([1] * len(item.ids) for item in items), 0).bool(),
+            padded((item.words for item in items), -1),
+        )
+
+    def batch(self, inputs: Inputs, words: bool = False) -> Batch:
+        return self.collate(self.tokenize(inputs, words))
+
+    def _library_forward(self, network: Any, batch: Batch, embedded: Tensor) -> Any:
+        types = {"token_type_ids": batch.types} if getattr(network.config, "type_vocab_size", 0) > 1 else {}
+        return network(inputs_embeds=embedded, attention_mask=batch.mask.long(), **types)
+
+    def states(self, batch: Batch, embedded: Tensor | None = None, first_only: bool = False) -> Tensor:
+        """Last hidden states. `embedded` replaces the word embeddings, for attacks and importances."""
+        embedded = self.word_embeddings(batch.ids) if embedded is None else embedded
+        if self._own_forward:
+            return bert_forward(self.network.base_model, batch, embedded, first_only)
+        return self._library_forward(self.network.base_model, batch, embedded).last_hidden_state
+
+    def pooled(self, batch: Batch, embedded: Tensor | None = None) -> Tensor:
+        states = self.states(batch, embedded, first_only=self.pooling == "cls").float()
+        if self.pooling == "cls":
+            return states[:, 0]
+        return (states * batch.mask[..., None]).sum(1) / batch.mask.sum(1, keepdim=True)
+
+    def logits(self, batch: Batch, embedded: Tensor | None = None) -> Tensor:
+        if self._own_forward:
+            first = self.network.bert.pooler(self.states(batch, embedded, first_only=True))
+            return self.network.classifier(self.network.dropout(first)).float()
+        embedded = self.word_embeddings(batch.ids) if embedded is None else embedded
+        return self._library_forward(self.network, batch, embedded).logits.float()
+
+    def equal_length_batches(self, inputs: Inputs, words: bool = False) -> Iterator[tuple[list[int], Batch]]:
+        """Batches without padding, each with the positions of its inputs."""
+        for start in range(0, len(inputs), TOKENIZED_AT_ONCE):
+            items = self.tokenize(inputs[start : start + TOKENIZED_AT_ONCE], words)
+            lengths = [len(item.ids) for item in items]
+            for length, group in groupby(sorted(range(len(items)), key=lengths.__getitem__), lengths.__getitem__):
+                members, size = list(group), max(1, PIECES_PER_BATCH[self.hardware.device] // length)
+                for chosen in (members[at : at + size] for at in range(0, len(members), size)):
+                    yield [start + index for index in chosen], self.collate([items[index] for index in chosen])
+
+    def _infer(
+        self, inputs: Inputs, compute: Callable[[Batch], Tensor], width: int, label: str, mixed: bool = False
+    ) -> np.ndarray:
+        self.network.eval()
+        results = np.empty((len(inputs), width), dtype=np.float32)
+        done = iter(progress(range(len(inputs)), label))
+        with torch.no_grad(), self.hardware.mixed() if mixed else self.hardware.scoring():
+            for positions, batch in self.equal_length_batches(inputs):
+                results[positions] = compute(batch).cpu().numpy()
+                for _ in positions:
+                    next(done)
+        return results
+
+    def embed(self, texts: Sequence[str], mixed: bool = False) -> np.ndarray:
+        """Unit vectors. `mixed` allows mixed precision on a CPU too, for a whole vocabulary."""
+        width = self.network.config.hidden_size
+        return self._infer(texts, lambda batch: F.normalize(self.pooled(batch), dim=1), width, "embedding", mixed)
+
+    def classify(self, inputs: Inputs) -> np.ndarray:
+        """The head's logits, one row for each text or pair."""
+        return self._infer(inputs, self.logits, self.network.config.num_labels, "scoring")
+
+    def importances(self, inputs: Inputs, loss: Callable[[list[int], Batch, Tensor], Tensor]) -> list[list[float]]:
+        """For each word of each (first) text, -e·∇L summed over its pieces: the rise in loss were it zeroed."""
+        self.network.eval()
+        texts = [item if isinstance(item, str) else item[0] for item in inputs]
+        results = [[0.0] * len(text.split()) for text in texts]
+        for positions, batch in self.equal_length_batches(inputs, words=True):
+            embedded = self.word_embeddings(batch.ids).detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(loss(positions, batch, embedded), embedded)
+            rises = -(embedded.detach() * gradient).sum(-1)
+            for position, words, values in zip(positions, batch.words.tolist(), rises.tolist(), strict=True):
+                for word, value in zip(words, values, strict=True):
+                    if word >= 0:
+                        results[position][word] += value
+        return results

@@ -1,0 +1,83 @@
+"""Training pairs for the ranker, its fine-tuning, and its threshold for "no concept"."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn import functional as F
+
+from lib.data.corpus import Corpus
+from lib.models.encoder import Encoder
+from lib.models.lexical import Retriever
+from lib.models.ranker import MATCH, NO_MATCH, Ranker, class_logits
+from lib.models.training import Backward, History, Schedule, fit, shuffled_batches
+from lib.protocols import Answer, Normalizer
+
+
+def training_pairs(corpus: Corpus, retriever: Retriever) -> pd.DataFrame:
+    """Each distinct training mention with its candidates, and with the gold's nearest name if retrieval missed it."""
+    mentions, dictionary = corpus.mentions("train"), retriever.dictionary
+    texts = mentions["text"].tolist()
+    rows = []
+    for text, gold, hits in zip(texts, mentions["gold"], retriever.candidates(texts, hide_own=True), strict=True):
+        right = [hit.name for hit in hits if corpus.vocabulary.matches(hit.concept, gold)]
+        if not right:
+            names = [
+                n for c in corpus.vocabulary.concepts_of(gold) for n in dictionary.names_by_concept[c] if n != text
+            ]
+            if not names:  # the vocabulary lacks this concept, so there is no right answer to learn
+                continue
+            right = [names[retriever.name_scores(text)[[dictionary.position[name] for name in names]].argmax()]]
+        rows += [(text, name, MATCH) for name in right]
+        rows += [(text, hit.name, NO_MATCH) for hit in hits if hit.name not in right]
+    pairs = pd.DataFrame(rows, columns=["mention", "name", "label"])
+    return pairs.groupby(["mention", "name"], as_index=False)["label"].max()
+
+
+def _hits(corpus: Corpus, mentions: pd.DataFrame, answers: Sequence[Answer]) -> np.ndarray:
+    pairs = zip(answers, mentions["gold"], strict=True)
+    return np.array([corpus.vocabulary.matches(answer.best.concept, gold) for answer, gold in pairs], dtype=bool)
+
+
+def dev_accuracy(model: Normalizer, corpus: Corpus) -> float:
+    dev = corpus.mentions("dev")
+    return float(np.average(_hits(corpus, dev, model.normalize(dev["text"].tolist())), weights=dev["count"]))
+
+
+def choose_threshold(model: Normalizer, corpus: Corpus) -> float:
+    """The lowest threshold that gets most dev mentions right, where abstaining is right for gold -1."""
+    dev = pd.concat([corpus.mentions("dev"), corpus.mentions("dev", linked=False)])
+    answers = model.normalize(dev["text"].tolist())
+    scores = np.array([answer.best.score for answer in answers])
+    gain = dev["count"].to_numpy() * ((dev["gold"] == "").to_numpy(dtype=int) - _hits(corpus, dev, answers))
+    return float(max([0.0, *np.unique(scores)], key=lambda threshold: gain[scores < threshold].sum()))
+
+
+def train_ranker(
+    encoder: Encoder,
+    corpus: Corpus,
+    retriever: Retriever,
+    pairs: pd.DataFrame,
+    schedule: Schedule,
+    resume: Path | None = None,
+) -> History:
+    """Fine-tune `encoder` on labelled pairs. `retriever` searches the dev dictionary."""
+    pieces = encoder.tokenize(list(zip(pairs["mention"], pairs["name"], strict=True)))
+    labels = torch.tensor(pairs["label"].to_numpy(), device=encoder.hardware.device)
+
+    def step(rows: np.ndarray, backward: Backward) -> None:
+        with encoder.hardware.mixed():
+            logits = class_logits(encoder.logits(encoder.collate([pieces[row] for row in rows])))
+        backward(F.cross_entropy(logits, labels[rows]))
+
+    return fit(
+        encoder.network,
+        lambda rng: shuffled_batches(len(pairs), schedule.batch, rng),
+        step,
+        lambda: dev_accuracy(Ranker(encoder, retriever), corpus),
+        schedule,
+        encoder.hardware,
+        resume,
+    )
