@@ -1,0 +1,46 @@
+"""95% intervals from a bootstrap over distinct mentions.
+
+The resamples depend only on the set of mentions, so scores on the same mentions are paired.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+RESAMPLES = 1000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@lru_cache(maxsize=4)
+def _block(clusters: int, start: int, size: int) -> np.ndarray:
+    draws = np.random.default_rng(start).integers(clusters, size=(size, clusters)) + clusters * np.arange(size)[:, None]
+    return np.bincount(draws.ravel(), minlength=size * clusters).reshape(size, clusters).astype(float)
+
+
+def resamples(clusters: int) -> Iterator[np.ndarray]:
+    """How often each cluster is drawn, a block of resamples at a time so that memory stays linear."""
+    size = max(1, 2**21 // clusters)
+    return (_block(clusters, start, min(size, RESAMPLES - start)) for start in range(0, RESAMPLES, size))
+
+
+def summarize(value: float, replicates: np.ndarray) -> Estimate:
+    replicates = replicates[np.isfinite(replicates)]
+    low, high = np.percentile(replicates, [2.5, 97.5]) if len(replicates) else (np.nan, np.nan)
+    return Estimate(float(value), float(low), float(high))
+
+
+def ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> list[Estimate]:
+    """Σ numerator / Σ denominator for each column of two (rows, metrics) arrays."""
+    sums = pd.DataFrame(np.hstack([numerators, denominators])).groupby(clusters.to_numpy()).sum().to_numpy()
+    totals = np.vstack([sums.sum(axis=0), *(drawn @ sums for drawn in resamples(len(sums)))])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = np.divide(*np.split(totals, 2, axis=1))
+    return [summarize(column[0], column[1:]) for column in values.T]

@@ -1,0 +1,77 @@
+"""One row for each prediction. Every table is a group-by over these rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from lib.data.vocabulary import Vocabulary
+from lib.protocols import Answer, Hit, Normalizer, Pair, PairScorer
+
+Candidates = Callable[[Sequence[str]], Sequence[Sequence[Hit]]]
+
+
+def judge(answers: Sequence[Answer], golds: Sequence[str], vocabulary: Vocabulary) -> pd.DataFrame:
+    """What was answered and whether it is right. `gold_rank` is 0 if the gold was not listed."""
+    rows = []
+    for answer, gold in zip(answers, golds, strict=True):
+        best = answer.best
+        rank = next((at for at, hit in enumerate(answer.hits, 1) if vocabulary.matches(hit.concept, gold)), 0)
+        strict = rank == 1 and vocabulary.matches_all([best.concept, *answer.others], gold)
+        rows.append((best.concept, best.name, best.score, answer.abstained, rank, rank == 1, strict))
+    return pd.DataFrame(rows, columns=["concept", "name", "score", "abstained", "gold_rank", "hit", "strict"])
+
+
+def predict_concepts(model: Normalizer, rows: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
+    """Run the whole normalizer on each row's `variant`, and on its clean `text` for comparison."""
+    texts = list(dict.fromkeys([*rows["text"], *rows["variant"]]))
+    answers = dict(zip(texts, model.normalize(texts), strict=True))
+    golds = rows["gold"].tolist()
+    after, before = (judge([answers[text] for text in rows[side]], golds, vocabulary) for side in ("variant", "text"))
+    return pd.concat([rows.reset_index(drop=True), after, before.add_prefix("clean_")], axis=1)
+
+
+def pair_counts(
+    owner: np.ndarray, size: int, labels: np.ndarray, before: np.ndarray, after: np.ndarray
+) -> pd.DataFrame:
+    """Sums over the pairs of each of `size` rows, from match probabilities before and after a change."""
+    called, was_called = after >= 0.5, before >= 0.5
+    per_pair: Mapping[str, np.ndarray] = {
+        "pairs": np.ones(len(owner)),
+        "tp": called & labels,
+        "fp": called & ~labels,
+        "fn": ~called & labels,
+        "clean_errors": was_called != labels,
+        "agreeing": called == was_called,
+        "confidence": np.maximum(after, 1 - after),
+    }
+    return pd.DataFrame({name: np.bincount(owner, values, size) for name, values in per_pair.items()})
+
+
+def predict_pairs(
+    model: PairScorer, rows: pd.DataFrame, vocabulary: Vocabulary, candidates: Candidates
+) -> pd.DataFrame:
+    """Classify each row against the candidates of its clean text, which keep their labels."""
+    owner, labels = [], []
+    clean: list[Pair] = []
+    changed: list[Pair] = []
+    for at, (row, hits) in enumerate(zip(rows.itertuples(), candidates(rows["text"].tolist()), strict=True)):
+        for hit in hits:
+            owner.append(at)
+            labels.append(vocabulary.matches(hit.concept, row.gold))
+            clean.append((row.text, hit.name))
+            changed.append((row.variant, row.candidate or hit.name))
+    before, after = np.split(model.score_pairs(clean + changed), 2)
+    counts = pair_counts(np.array(owner, dtype=int), len(rows), np.array(labels, dtype=bool), before, after)
+    return pd.concat([rows.reset_index(drop=True), counts], axis=1)
+
+
+def predict(
+    model: object, rows: pd.DataFrame, vocabulary: Vocabulary, candidates: Candidates | None = None
+) -> pd.DataFrame:
+    """Add what the model can give: concepts, unless the candidate is what was edited, and pair counts."""
+    if isinstance(model, Normalizer) and not rows["edits_candidate"].any():
+        rows = predict_concepts(model, rows, vocabulary)
+    if isinstance(model, PairScorer) and candidates:
+        rows = predict_pairs(model, rows, vocabulary, candidates)
+    return rows

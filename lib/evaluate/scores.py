@@ -1,0 +1,117 @@
+"""Metrics and slices by name, and the long table that they fill."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib.evaluate.bootstrap import ratios
+
+KEYS = ["dataset", "model", "condition", "level"]
+COLUMNS = [*KEYS, "slice", "metric", "value", "low", "high", "n", "published"]
+Ratio = Callable[[Any], tuple[Any, Any]]  # each row's numerator and denominator, before weighting
+
+METRICS: Mapping[str, Ratio] = {
+    "acc1": lambda r: (r.hit, 1),
+    "acc1_strict": lambda r: (r.strict, 1),
+    "acc1_change": lambda r: (r.hit - r.clean_hit, 1),
+    "recall10": lambda r: ((r.gold_rank >= 1) & (r.gold_rank <= 10), 1),
+    "concept_agreement": lambda r: (r.concept == r.clean_concept, 1),
+    "rejected": lambda r: (r.abstained, 1),
+    "changed": lambda r: (r.changed, 1),
+    "pair_accuracy": lambda r: (r.pairs - r.fp - r.fn, r.pairs),
+    "pair_accuracy_change": lambda r: (r.clean_errors - r.fp - r.fn, r.pairs),
+    "pair_f1": lambda r: (2 * r.tp, 2 * r.tp + r.fp + r.fn),
+    "called_match": lambda r: (r.tp + r.fp, r.pairs),
+    "agreement": lambda r: (r.agreeing, r.pairs),
+    "confidence": lambda r: (r.confidence, r.pairs),
+}
+
+
+def mean_of(column: str) -> Ratio:
+    return lambda rows: (getattr(rows, column), 1)
+
+
+def count_mentions(rows: pd.DataFrame) -> int:
+    """Mentions, not variants: each one's rows share its weight, once for each seed."""
+    return round(rows["weight"].sum() / (rows["seed"].nunique() if "seed" in rows else 1))
+
+
+def groups(rows: pd.DataFrame) -> Iterable[tuple[tuple, pd.DataFrame]]:
+    """The rows of each table cell, with the columns that apply to them."""
+    rows = rows if "level" in rows else rows.assign(level=np.nan)
+    for key, group in rows.groupby(KEYS, dropna=False, sort=False):
+        yield key, group.dropna(axis=1, how="all")
+
+
+class Columns:
+    """A frame's columns as arrays, with truth values as 0 and 1, for a metric's formula."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self._rows = rows
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in self._rows:
+            raise AttributeError(name)
+        values = self._rows[name].to_numpy()
+        setattr(self, name, values := values if isinstance(values[0], str) else values.astype(float))
+        return values
+
+
+def score(
+    rows: pd.DataFrame, metrics: Sequence[str] | Mapping[str, Ratio], slices: Sequence[str] = ("all",)
+) -> pd.DataFrame:
+    """The long result table. A slice is `all` or a boolean column; a metric that does not apply is left out."""
+    formulas = metrics if isinstance(metrics, Mapping) else {name: METRICS[name] for name in metrics}
+    cells = []
+    for key, group in groups(rows):
+        for slice_ in slices:
+            part = group if slice_ == "all" else group[group[slice_] == 1]
+            if part.empty:
+                continue
+            terms, columns = {}, Columns(part)
+            for name, formula in formulas.items():
+                try:
+                    terms[name] = [columns.weight * term for term in formula(columns)]
+                except AttributeError:  # these rows lack the metric's columns
+                    continue
+            if terms:
+                numerators, denominators = np.array(list(terms.values())).transpose(1, 2, 0)
+                estimates = zip(terms, ratios(numerators, denominators, part["text"]), strict=True)
+                cells += [(*key, slice_, name, *e, count_mentions(part), np.nan) for name, e in estimates]
+    return pd.DataFrame(cells, columns=COLUMNS).dropna(subset="value").reset_index(drop=True)
+
+
+def difference(first: pd.DataFrame, second: pd.DataFrame, label: str, column: str = "hit") -> pd.DataFrame:
+    """Rows whose `column` is the first model's minus the second's, mention by mention, to score as a pair."""
+    on = ["dataset", "condition", "text", "gold"]
+
+    def per_mention(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows.dropna(subset=column)
+        sums = rows.assign(total=rows[column].astype(float) * rows["weight"]).groupby(on, sort=False)
+        sums = sums[["total", "weight"]].sum()
+        seeds = rows["seed"].nunique() if "seed" in rows else 1
+        return pd.DataFrame({column: sums["total"] / sums["weight"], "weight": sums["weight"] / seeds})
+
+    both = per_mention(first).join(per_mention(second)[column].rename("other"), how="inner")
+    return both.assign(**{column: both[column] - both["other"]}, model=label).reset_index()
+
+
+def select(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    """Filter on columns. A list means any of its values, and a model may be named by its family."""
+    for column, values in wanted.items():
+        values = list(values) if isinstance(values, list | tuple) else [values]
+        keep = table[column].isin(values)
+        table = table[
+            keep | table[column].str.partition(":")[0].isin(values) if column == "model" and len(table) else keep
+        ]
+    return table
+
+
+def cell(table: pd.DataFrame, **wanted: Any) -> pd.Series:
+    """The one row that matches, from the slice `all` unless another is named."""
+    found = select(table, **({"slice": "all"} | wanted))
+    if len(found) != 1:
+        raise LookupError(f"{len(found)} cells match {wanted}")
+    return found.iloc[0]

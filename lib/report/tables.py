@@ -1,0 +1,129 @@
+"""Long result tables: their stored form, the papers' numbers beside them, and wide views for people."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from lib.errors import InputError
+from lib.evaluate.scores import COLUMNS, KEYS
+from lib.storage import write_text
+
+FORMAT = 1  # of a results folder: the CSV columns and manifest.json
+CELL = [*KEYS, "slice", "metric"]
+TEXT = ["dataset", "model", "condition", "slice", "metric"]
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    numbers = [column for column in COLUMNS if column not in TEXT]
+    try:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise InputError(path, None, f"is not a result table ({str(error).strip()})") from None
+    if missing := [column for column in COLUMNS if column not in table]:
+        raise InputError(path, 1, f"lacks the columns {', '.join(missing)}")
+    for column in numbers:
+        parsed = pd.to_numeric(table[column], errors="coerce").astype(float)
+        for row in table.index[parsed.isna() & (table[column] != "")]:
+            raise InputError(path, row + 2, f"{column} is {table[column][row]!r}, not a number")
+        table[column] = parsed
+    return table
+
+
+def with_published(table: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    """Fill `published`. A number printed for our very encoder beats the one listed for the model's family."""
+
+    def key(row: pd.Series, model: str) -> tuple:
+        return (row.dataset, model, row.condition, None if pd.isna(row.level) else row.level, row.slice, row.metric)
+
+    known = {key(row, row.model): row.published for row in published.itertuples()}
+    family = table["model"].str.replace(r":[^+]*", "", regex=True)
+    rows = zip(table.itertuples(), family, strict=True)
+    values = [known.get(key(row, row.model), known.get(key(row, name))) for row, name in rows]
+    return table.assign(published=pd.Series(values, table.index, float))
+
+
+def show(row: pd.Series, intervals: bool = True) -> str:
+    """One cell, in percent: `87.1 [82.0, 91.3]`."""
+    if pd.isna(row.value):
+        return "not run"
+    value, low, high = (f"{100 * number:.1f}".replace("-0.0", "0.0") for number in (row.value, row.low, row.high))
+    return f"{value} [{low}, {high}]" if intervals and pd.notna(row.low) else value
+
+
+def wide(
+    table: pd.DataFrame,
+    rows: str | Sequence[str] = "condition",
+    columns: str | Sequence[str] = ("dataset", "model"),
+    intervals: bool = True,
+    published: bool = False,
+) -> pd.DataFrame:
+    """Cells in percent, in order of first appearance, with the paper's number in each if asked for."""
+    text = [show(row, intervals) for row in table.itertuples()]
+    if published:
+        papers = table["published"]
+        text = [f"{ours} (paper {100 * p:.4g})" if pd.notna(p) else ours for ours, p in zip(text, papers, strict=True)]
+    rows, columns = ([names] if isinstance(names, str) else list(names) for names in (rows, columns))
+    table = table.assign(text=text, level=[f"{level:g}" if pd.notna(level) else "" for level in table["level"]])
+    view = table.pivot(index=rows, columns=columns, values="text")
+
+    def order(names: list[str]) -> pd.Index:
+        return table[names].drop_duplicates().set_index(names).index
+
+    return view.reindex(index=order(rows), columns=order(columns)).fillna("")
+
+
+def _flat(view: pd.DataFrame) -> pd.DataFrame:
+    names = [" / ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in view.columns]
+    return view.set_axis(names, axis=1).reset_index().astype(str)
+
+
+def to_markdown(view: pd.DataFrame) -> str:
+    return _flat(view).replace(r"([|*<\\])", r"\\\1", regex=True).to_markdown(index=False, disable_numparse=True)
+
+
+_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+    "\r": " ",
+}
+
+
+def latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
+
+
+def to_latex(view: pd.DataFrame, caption: str) -> str:
+    """Needs booktabs and graphicx."""
+    flat = _flat(view)
+    header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in [list(flat), *flat.to_numpy()])
+    opening = [r"\begin{table}", rf"\caption{{{latex_text(caption)}}}", r"\resizebox{\linewidth}{!}{%"]
+    tabular = [rf"\begin{{tabular}}{{{'l' * flat.shape[1]}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*opening, *tabular, r"\end{tabular}}", r"\end{table}", ""])
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    if (repeated := table[table.duplicated(CELL)]).size:
+        raise ValueError(f"the cell {repeated[CELL].iloc[0].tolist()} is given twice")
+    table = table[COLUMNS].astype({"n": "Int64"})
+    rounded = {column: table[column].astype(float).round(4) + 0.0 for column in ("value", "low", "high")}
+    return table.assign(**rounded).to_csv(index=False, lineterminator="\n")
+
+
+def write_table(folder: Path, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> None:
+    """The long CSV, and the view as Markdown and LaTeX."""
+    files = {"csv": to_csv(table), "md": f"{caption}\n\n{to_markdown(view)}\n", "tex": to_latex(view, caption)}
+    for suffix, text in files.items():
+        write_text(folder / f"{name}.{suffix}", text)
+
+
+def listing(table: pd.DataFrame, by: str = "dataset", intervals: bool = True) -> str:
+    """For a sentence: `87.1 [82.0, 91.3] (ncbi), 91.7 [90.1, 93.0] (bc5cdr-disease)`."""
+    return ", ".join(f"{show(row, intervals)} ({getattr(row, by)})" for row in table.itertuples()) or "none"
