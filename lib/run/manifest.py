@@ -1,0 +1,81 @@
+"""manifest.json: what made the results in a folder, one section for each notebook."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock
+
+from lib.errors import InputError
+from lib.report.tables import FORMAT
+from lib.run.bundle import INSTALLED, ROOT
+from lib.storage import write_json
+
+PACKAGES = ("normprobe", "torch", "transformers", "tokenizers", "numpy", "pandas", "scipy", "scikit-learn", "bm25s")
+
+
+def commit() -> str | None:
+    """The checkout's commit, marked if the code or profiles have uncommitted changes."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(
+            ["git", "-C", ROOT, *arguments], capture_output=True, text=True, check=True
+        ).stdout.strip()
+
+    if INSTALLED or not (ROOT / ".git").exists():
+        return None
+    try:
+        return git("rev-parse", "HEAD") + ("+changes" if git("status", "--porcelain", "lib", "params") else "")
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def peak_memory() -> int:
+    """Of this process, in bytes."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def environment() -> dict[str, Any]:
+    import torch
+
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    hardware = {
+        "processor": next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine()),
+        "cores": os.cpu_count(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+    }
+    packages = {name: version(name) for name in PACKAGES} | {"python": platform.python_version()}
+    return {"hardware": hardware, "packages": packages}
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / "manifest.json"
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        return {"format": FORMAT, "notebooks": {}}
+    except ValueError as error:
+        raise InputError(path, getattr(error, "lineno", None), "is not valid JSON") from None
+    if manifest.get("format") != FORMAT:
+        raise InputError(path, None, f"has format {manifest.get('format')}; this release reads format {FORMAT}")
+    return manifest
+
+
+def record(folder: Path, notebook: str, section: dict[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "manifest.lock"):
+        manifest = read_manifest(folder)
+        manifest["notebooks"][notebook] = section
+        write_json(folder / "manifest.json", manifest)

@@ -1,0 +1,129 @@
+"""Every parameter of the study, with its type and range. A profile in params/ states where it departs from these."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_origin
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from lib.data.text import Preprocessing
+from lib.data.textfile import numbered_lines
+from lib.errors import InputError, ParameterError
+from lib.run.bundle import PARAMS
+
+Dataset = Literal["ncbi", "bc5cdr-disease", "bc5cdr-chemical", "hpo"]
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0, le=0.1)]
+Name = Annotated[str, Field(min_length=1)]
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def _option(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    profile: Literal["smoke", "quick", "cpu", "paper"] = _option("quick", "The file in params/ that fills the rest")
+    out: Name | None = _option(None, "Folder for results; figures/PROFILE if not given")
+    cache: Name | None = _option(None, "Folder for models and predictions; else NORMPROBE_CACHE, else the user cache")
+    device: Literal["auto", "cpu", "cuda"] = _option("auto", "Where networks run")
+    precision: Literal["auto", "float32"] = _option("auto", "auto is mixed precision where the hardware has it")
+    seeds: list[Seed] = _option([0], "Every model is trained and probed once for each", min_length=1)
+
+    datasets: list[Dataset] = _option(["hpo"], "Corpora of the first paper", min_length=1)
+    chemical_vocabulary: Literal["mesh", "ctd"] = _option("mesh", "ctd is the paper's, and must be downloaded")
+    hpo_root: Name = _option("HP:0000118", "The branch of HPO that is the vocabulary")
+    hpo_mentions: int = _option(2000, "Synonyms held out as mentions, over the three splits", ge=20)
+    expand_abbreviations: bool = _option(True, "Write out abbreviations that the abstract defines")
+    lowercase: bool = _option(True, "Lower-case mentions and names")
+    strip_punctuation: bool = _option(True, "Turn punctuation into spaces")
+    split_composites: bool = _option(False, "Answer coordinated mentions part by part")
+
+    max_variants: Count = _option(3, "Variants sampled for each mention and transformation")
+    fraction: Share = _option(0.0, "Share of words that Drop, Repeat and Replace edit; 0 is one word")
+
+    retriever: Literal["tfidf", "bm25"] = _option("tfidf", "Finds the ranker's ten candidates")
+    ranker_encoders: list[Name] = _option([TINY], "Hugging Face names or folders", min_length=1)
+    ranker_epochs: Count = _option(2, "The best on dev is kept")
+    ranker_rate: Rate = _option(3e-4, "Peak learning rate")
+    ranker_batch: Count = _option(32, "Pairs in a step")
+    freeze_words: bool = _option(True, "Leave a transformer's word embeddings untrained")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _from_command_line(cls, value: Any, info: ValidationInfo) -> Any:
+        """papermill's -p gives `false` and `a,b` as text, and one number where a list is wanted."""
+        wanted = cls.model_fields[info.field_name or ""].annotation
+        if get_origin(wanted) is list and not isinstance(value, list):
+            return (
+                [parse_value(part) for part in value.split(",") if part.strip()] if isinstance(value, str) else [value]
+            )
+        if get_origin(wanted) is list:
+            return [parse_value(item) if isinstance(item, str) else item for item in value]
+        if isinstance(value, Path):
+            return str(value)
+        if wanted in (bool, int, float):
+            return parse_value(value) if isinstance(value, str) else value
+        return str(value) if type(value) is int else value
+
+    @field_validator("*")
+    @classmethod
+    def _distinct(cls, value: Any) -> Any:
+        if isinstance(value, list) and len(set(value)) < len(value):
+            raise ValueError("a value is listed twice")
+        return value
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.expand_abbreviations, self.lowercase, self.strip_punctuation, self.split_composites)
+
+
+def parse_value(text: str) -> Any:
+    """A truth value or number, if the text is one. YAML alone would read 1e-5 as text."""
+    text = text.strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return text
+
+
+def read_params_file(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load("\n".join(line for _, line in numbered_lines(path)))
+    except yaml.MarkedYAMLError as error:
+        raise InputError(path, error.problem_mark and error.problem_mark.line + 1, str(error.problem)) from None
+    if not isinstance(values, dict):
+        raise InputError(path, None, "expected lines of `name: value`")
+    return values
+
+
+def _validated(values: Mapping[str, Any]) -> Params:
+    try:
+        return Params.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                close = difflib.get_close_matches(name, Params.model_fields, 1)
+                problems.append(f"{name}: no such parameter" + (f"; did you mean {close[0]}?" if close else ""))
+            else:
+                problems.append(f"{name}: {problem['msg']}, got {problem['input']!r}")
+        raise ParameterError("\n".join(problems)) from None
+
+
+def load_params(**overrides: Any) -> Params:
+    """A profile with overrides. None leaves the profile's value."""
+    given = {name: value for name, value in overrides.items() if value is not None or name not in Params.model_fields}
+    profile = _validated({"profile": given.get("profile", "quick")}).profile
+    return _validated(read_params_file(PARAMS / f"{profile}.yaml") | given)

@@ -1,0 +1,87 @@
+"""Fine-tuned rankers, from the cache."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from lib.data.corpus import Corpus
+from lib.models.checkpoints import find_checkpoint
+from lib.models.encoder import Encoder
+from lib.models.ranker import Ranker
+from lib.models.ranker_training import choose_threshold, train_ranker, training_pairs
+from lib.models.training import Schedule
+from lib.run.cache import key_of
+from lib.run.study import Study
+from lib.run.systems import System, retriever, with_splitting
+from lib.storage import remove, write_json
+
+
+@dataclass(eq=False)
+class Trained(System):
+    folder: Callable[[], Path]  # trains first if need be
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """The score on dev after each epoch, and whatever was chosen on dev."""
+        return json.loads((self.folder() / "training.json").read_text())
+
+
+def trained_folder(study: Study, kind: str, key: str, train: Callable[[Path, Path], dict[str, Any]]) -> Path:
+    """`train(folder, resume point)` saves a model in the folder and returns notes on its training."""
+
+    def build(folder: Path) -> None:
+        resume = study.cache.scratch(kind, key) / "resume.safetensors"
+        write_json(folder / "training.json", train(folder, resume))
+        remove(resume)
+
+    return study.cache.folder(kind, key, build)
+
+
+def ranker_schedule(study: Study, seed: int) -> Schedule:
+    params = study.params
+    return Schedule(
+        params.ranker_epochs, params.ranker_rate, params.ranker_batch, freeze_words=params.freeze_words, seed=seed
+    )
+
+
+def ranker(
+    study: Study, corpus: Corpus, encoder: str | None = None, seed: int | None = None, schedule: Schedule | None = None
+) -> Trained:
+    """By default with the profile's first encoder and seed."""
+    checkpoint = study.checkpoint(encoder or study.params.ranker_encoders[0])
+    plan = schedule or ranker_schedule(study, study.params.seeds[0] if seed is None else seed)
+    key = key_of("ranker", corpus.key, checkpoint.revision, asdict(plan), study.params.retriever, str(study.hardware))
+
+    def train(folder: Path, resume: Path) -> dict[str, Any]:
+        torch.manual_seed(plan.seed)
+        network, dev = Encoder(checkpoint, 1, study.hardware), retriever(study, corpus, "dev")
+        history = train_ranker(network, corpus, dev, training_pairs(corpus, dev), plan, resume)
+        network.save(folder)
+        return {"history": history, "threshold": choose_threshold(Ranker(network, dev), corpus)}
+
+    def build() -> Any:
+        network = Encoder(system.folder(), 1, study.hardware)
+        memo = study.cache.scratch("pairs", key_of("ranker", key, find_checkpoint(system.folder()).revision))
+        return with_splitting(
+            Ranker(network, retriever(study, corpus), system.training["threshold"], memo), study, corpus
+        )
+
+    system = Trained(
+        f"ranker:{checkpoint.label}", key, corpus, plan.seed, build, lambda: trained_folder(study, "ranker", key, train)
+    )
+    return system
+
+
+def rankers(study: Study, corpus: Corpus) -> list[Trained]:
+    """One for each of the profile's encoders and seeds."""
+    return [ranker(study, corpus, name, seed) for name in study.params.ranker_encoders for seed in study.params.seeds]
+
+
+def training_log(systems: list[Trained]) -> pd.DataFrame:
+    rows = [system.labelled(pd.DataFrame(system.training["history"])) for system in systems]
+    return pd.concat(rows).set_index(["dataset", "model", "seed", "epoch"]).round(4)

@@ -1,0 +1,131 @@
+"""A notebook's session: its checked parameters, its corpora, the cache, and the results that it saves."""
+
+import ast
+import os
+import time
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+from IPython.display import Image, Markdown, display
+from matplotlib.figure import Figure
+
+from lib.data.corpus import Corpus
+from lib.data.datasets import load_corpus
+from lib.data.hpo import load_hpo
+from lib.data.sources import Sources, default_cache
+from lib.models.checkpoints import Checkpoint, find_checkpoint
+from lib.models.hardware import Hardware
+from lib.report.figures import write_figure
+from lib.report.tables import with_published, write_table
+from lib.run import manifest
+from lib.run.bundle import PARAMS, default_out
+from lib.run.cache import Cache
+from lib.run.params import Params, load_params
+
+T = TypeVar("T")
+
+
+def notebook_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The values set by the parameters cell and by papermill's cell after it, misspelt names included.
+
+    Both cells start with `# Parameters`. papermill only warns about an unknown name, so their source is read.
+    """
+    cells = [source for source in namespace.get("In", ()) if source.startswith("# Parameters")]
+    own = max((at for at, source in enumerate(cells) if not source.startswith("# Parameters\n")), default=0)
+    statements = [statement for source in cells[own:] for statement in ast.parse(source).body]
+    assigned = {ast.unparse(target) for s in statements if isinstance(s, ast.Assign) for target in s.targets}
+    names = assigned if cells else set(Params.model_fields) & set(namespace)
+    return {name: namespace.get(name) for name in sorted(names)}
+
+
+def published(name: str) -> pd.DataFrame:
+    """A paper's own numbers for a table, from params/published."""
+    return pd.read_csv(PARAMS / "published" / f"{name}.csv", comment="#")
+
+
+def say(text: str) -> None:
+    """Show prose that was computed from results."""
+    display(Markdown(text))
+
+
+class Study:
+    def __init__(self, name: str = "study", **overrides: Any) -> None:
+        """`overrides` are parameters; the profile is NORMPROBE_PROFILE or `quick` unless it is among them."""
+        overrides["profile"] = overrides.get("profile") or os.environ.get("NORMPROBE_PROFILE")
+        self.name, self.params = name, load_params(**overrides)
+        out = self.params.out or os.environ.get("NORMPROBE_OUT")
+        self.out = Path(out).expanduser() if out else default_out(self.params.profile)
+        self.cache = Cache(Path(self.params.cache).expanduser() if self.params.cache else default_cache())
+        self.sources = Sources(self.cache.root)
+        self.hardware = Hardware.choose(self.params.device, self.params.precision)
+        self.checksums: dict[str, str] = {}
+        self._checkpoints: dict[str, Checkpoint] = {}
+        self._kept: dict[Hashable, Any] = {}
+        self._saved: dict[str, str] = {}
+        self._start, self._commit = time.monotonic(), manifest.commit()
+
+    @classmethod
+    def open(cls, name: str, namespace: Mapping[str, Any]) -> "Study":
+        """From a notebook's `globals()`."""
+        return cls(name, **notebook_parameters(namespace))
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Keep a value in memory for the rest of the run."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def corpus(self, name: str) -> Corpus:
+        params = self.params
+
+        def load() -> Corpus:
+            if name == "hpo":
+                return load_hpo(params.preprocessing, params.hpo_root, params.hpo_mentions)
+            return load_corpus(name, params.preprocessing, self.sources, params.chemical_vocabulary)
+
+        corpus = self.once(("corpus", name), load)
+        self.checksums.update(corpus.checksums)
+        return corpus
+
+    @cached_property
+    def corpora(self) -> list[Corpus]:
+        return [self.corpus(name) for name in self.params.datasets]
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        if name not in self._checkpoints:
+            self._checkpoints[name] = find_checkpoint(name)
+        return self._checkpoints[name]
+
+    def with_published(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        return with_published(table, published(name))
+
+    def save(self, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> pd.DataFrame:
+        """Write a long table with a view of it, and return the view. The caption says what was sampled."""
+        caption = f"{caption} Profile {self.params.profile}; percent, with 95% intervals in brackets."
+        write_table(self.out, name, table, view, caption)
+        self._note(f"{name}.csv", caption)
+        say(f"*{caption}*")
+        return view
+
+    def figure(self, name: str, figure: Figure) -> Image:
+        path = write_figure(self.out, name, figure)
+        self._note(path.name, "")
+        return Image(path.read_bytes())
+
+    def _note(self, file: str, caption: str) -> None:
+        self._saved[file] = caption
+        section = {
+            "commit": self._commit,
+            "parameters": self.params.model_dump(exclude={"out", "cache"}),
+            "data": self.checksums,
+            "encoders": {name: checkpoint.revision for name, checkpoint in self._checkpoints.items()},
+            "training_precision": str(self.hardware),
+            "results": self._saved,
+            "seconds": round(time.monotonic() - self._start),
+            "seconds_to_fill_cache": round(self.cache.seconds),
+            "peak_memory_gb": round(manifest.peak_memory() / 1e9, 2),
+        }
+        manifest.record(self.out, self.name, section | manifest.environment())

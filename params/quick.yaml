@@ -1,0 +1,2 @@
+# HPO and BERT-tiny: no corpus download, and minutes on 2 cores. docs/parameters.md lists the values it inherits.
+profile: quick

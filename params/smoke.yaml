@@ -1,0 +1,6 @@
+# A slice of HPO and BERT-tiny: under a minute a notebook. For tests; its numbers mean little.
+profile: smoke
+hpo_root: "HP:0000818" # the endocrine system
+hpo_mentions: 120
+max_variants: 2
+ranker_epochs: 1
