@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
-_BRACKETED = re.compile(r"(?<=\s)[(\[]\s*([^()\[\];,:]+?)\s*(?:[;,:]\s[^()]*)?[)\]]")
+from lib.data.pubtator import Document
+
+_BRACKETED = re.compile(r"(?<=\s)[(\[]\s*([^()\[\];,:]+?)\s*(?:[;,:]\s[^()]*)?[)\]](?!\w)")
 _CLAUSE_END = re.compile(r"[.;:,]\s|\s[(\[]|[)\]]\s")
 _SMALL_WORDS = {"of", "and", "the", "in", "with", "to", "for"}
 
@@ -51,6 +54,23 @@ def find_abbreviations(text: str) -> dict[str, str]:
             found[short] = expand_abbreviations(long, found)
     for short, long in list(found.items()):
         found.setdefault(_singular(short), long.removesuffix("s"))
+    return found
+
+
+def abbreviations_in(document: Document) -> dict[str, str]:
+    """As `find_abbreviations`, plus a mention in brackets after another of its type: `dizocilpine (MK-801)`.
+
+    That rule reads the mentions' places and types, never their ids.
+    """
+    found = find_abbreviations(document.text)
+    placed = sorted((mention.start, mention) for mention in document.annotations if mention.start is not None)
+    for (start, outer), (inner_start, inner) in pairwise(placed):
+        between = document.text[start + len(outer.text) : inner_start]
+        closed = document.text[inner_start + len(inner.text) :].lstrip().startswith((")", ";", ":"))
+        if outer.type == inner.type and between.strip() == "(" and closed:
+            for short, long in ((inner.text, outer.text), (outer.text, inner.text)):
+                if _is_short_form(short) and short[1:] != short[1:].lower() and long[1:4].islower():
+                    found.setdefault(short, long)
     return found
 
 

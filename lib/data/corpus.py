@@ -7,8 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from lib.data.abbreviations import expand_abbreviations, find_abbreviations
-from lib.data.ids import gold_ids
+from lib.data.abbreviations import abbreviations_in, expand_abbreviations
 from lib.data.pubtator import Document
 from lib.data.text import Preprocessing
 from lib.data.vocabulary import Vocabulary
@@ -22,7 +21,7 @@ def mention_frame(documents: Iterable[Document], preprocess: Preprocessing, type
     """One row for each mention (of one type, if given), as written (`raw`) and preprocessed (`text`)."""
     rows = []
     for document in documents:
-        defined = find_abbreviations(document.text) if preprocess.expand_abbreviations else {}
+        defined = abbreviations_in(document) if preprocess.expand_abbreviations else {}
         rows += [
             (document.id, mention.text, preprocess(expand_abbreviations(mention.text, defined)), mention.gold or "")
             for mention in document.annotations
@@ -60,11 +59,9 @@ class Corpus:
         frame = self.splits[split]
         frame = frame[(frame["gold"] != "") == linked].groupby(["text", "gold"]).size().reset_index(name="count")
         known = self.known_before(split)
-        seen = {self.vocabulary.resolve(id_) or id_ for gold in set(known["gold"]) for id_ in gold_ids(gold)}
+        seen = {id_ for gold in set(known["gold"]) for id_ in self.vocabulary.labels_of(gold)}
         frame["unseen_string"] = ~frame["text"].isin(known["text"])
-        frame["unseen_concept"] = [
-            seen.isdisjoint(self.vocabulary.resolve(id_) or id_ for id_ in gold_ids(gold)) for gold in frame["gold"]
-        ]
+        frame["unseen_concept"] = [seen.isdisjoint(self.vocabulary.labels_of(gold)) for gold in frame["gold"]]
         return frame
 
     @cached_property

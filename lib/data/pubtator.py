@@ -18,6 +18,7 @@ class Annotation(NamedTuple):
     type: str
     gold: str | None  # None if the line has no id column
     line: int
+    start: int | None = None  # in the document's text, if the offsets are right
 
 
 @dataclass
@@ -35,10 +36,11 @@ def _annotation(path: Path, number: int, fields: list[str], document: Document, 
         raise InputError(path, number, "expected document, start, end, text, type and id, separated by tabs")
     if not (text := fields[3].strip()):
         raise InputError(path, number, "the mention has no text")
-    if document.text and document.text[int(fields[1]) : int(fields[2])].strip() != text:
-        tally["offsets that do not give the mention's text"] += 1
+    start, end = int(fields[1]), int(fields[2])
+    placed = document.text[start:end] == text
+    tally["offsets that do not give the mention's text"] += bool(document.text) and not placed
     gold = parse_gold(fields[5], tally) if len(fields) > 5 else None
-    return Annotation(text, fields[4].strip() if len(fields) > 4 else "", gold, number)
+    return Annotation(text, fields[4].strip() if len(fields) > 4 else "", gold, number, start if placed else None)
 
 
 def read_pubtator(

@@ -61,6 +61,10 @@ class Vocabulary:
         """The concepts that a gold label names, leaving out ids that this vocabulary lacks."""
         return list(dict.fromkeys(filter(None, map(self.resolve, gold_ids(gold)))))
 
+    def labels_of(self, gold: str) -> list[str]:
+        """As `concepts_of`, but an id that this vocabulary lacks stands for itself."""
+        return list(dict.fromkeys(self.resolve(id_) or id_ for id_ in gold_ids(gold)))
+
     def ids_of(self, id_: str) -> set[str]:
         return {id_, *self[id_].alternates} if id_ in self else {id_}
 

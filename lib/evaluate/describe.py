@@ -22,6 +22,7 @@ def corpus_counts(corpus: Corpus) -> dict[str, int]:
 def mention_traits(corpus: Corpus) -> pd.DataFrame:
     """Rows for `score`: one for each distinct linked test mention, with a truth value for each trait."""
     rows = corpus.mentions("test")
+    listed = pd.Series([bool(corpus.vocabulary.concepts_of(gold)) for gold in rows["gold"]])
     return rows.assign(
         dataset=corpus.name,
         model="corpus",
@@ -32,5 +33,6 @@ def mention_traits(corpus: Corpus) -> pd.DataFrame:
         one_word=~rows["text"].str.contains(" "),
         has_digit=rows["text"].str.contains("[0-9]"),
         composite=rows["gold"].str.contains("|", regex=False),
-        in_vocabulary=[bool(corpus.vocabulary.concepts_of(gold)) for gold in rows["gold"]],
+        in_vocabulary=listed,
+        in_dictionary=listed | ~rows["unseen_concept"],
     )

@@ -13,6 +13,12 @@ from lib.protocols import Hit
 from lib.storage import fingerprint
 
 
+def both_forms(mentions: pd.DataFrame, preprocess: Callable[[str], str]) -> list[tuple[str, str]]:
+    """(text, gold) for each labelled mention; an abbreviation counts both written out and as it stood."""
+    rows = zip(mentions["raw"], mentions["text"], mentions["gold"], strict=True)
+    return [(form, gold) for raw, text, gold in rows for form in {text, preprocess(raw)}]
+
+
 class Dictionary:
     """Entries (name, concept), with how often training mentions used each and whether the vocabulary lists it."""
 
@@ -33,16 +39,19 @@ class Dictionary:
     def build(
         cls, vocabulary: Vocabulary, preprocess: Callable[[str], str], mentions: Iterable[tuple[str, str]] = ()
     ) -> "Dictionary":
-        """The vocabulary's names, and preprocessed (text, gold) mentions under each of their concepts."""
+        """The vocabulary's names, and preprocessed (text, gold) mentions under each of their concepts.
+
+        A mention whose id the vocabulary has retired is kept under that id.
+        """
         listed = {(preprocess(name), concept.id) for concept in vocabulary for name in concept.names}
-        used = Counter((text, concept) for text, gold in mentions for concept in vocabulary.concepts_of(gold))
+        used = Counter((text, concept) for text, gold in mentions for concept in vocabulary.labels_of(gold))
         rows = [(*entry, used.get(entry, 0), entry in listed) for entry in listed | used.keys()]
         return cls(pd.DataFrame(rows, columns=["name", "concept", "frequency", "listed"]))
 
     @classmethod
     def for_split(cls, corpus: Corpus, split: str) -> "Dictionary":
         known = corpus.known_before(split)
-        return cls.build(corpus.vocabulary, corpus.preprocess, zip(known["text"], known["gold"], strict=True))
+        return cls.build(corpus.vocabulary, corpus.preprocess, both_forms(known, corpus.preprocess))
 
     @cached_property
     def key(self) -> str:

@@ -24,10 +24,8 @@ def training_pairs(corpus: Corpus, retriever: Retriever) -> pd.DataFrame:
     for text, gold, hits in zip(texts, mentions["gold"], retriever.candidates(texts, hide_own=True), strict=True):
         right = [hit.name for hit in hits if corpus.vocabulary.matches(hit.concept, gold)]
         if not right:
-            names = [
-                n for c in corpus.vocabulary.concepts_of(gold) for n in dictionary.names_by_concept[c] if n != text
-            ]
-            if not names:  # the vocabulary lacks this concept, so there is no right answer to learn
+            names = [n for c in corpus.vocabulary.labels_of(gold) for n in dictionary.names_by_concept[c] if n != text]
+            if not names:  # the concept has no other name, so there is no right answer to learn
                 continue
             right = [names[retriever.name_scores(text)[[dictionary.position[name] for name in names]].argmax()]]
         rows += [(text, name, MATCH) for name in right]
