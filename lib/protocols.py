@@ -1,7 +1,7 @@
 """What experiments ask of a model. A model offers `Normalizer`, and whichever of the rest it can."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -47,3 +47,23 @@ class Embedder(Protocol):
 class Explainer(Protocol):
     def importances(self, mentions: Sequence[str]) -> list[list[float]]:
         """For each word of each mention, the rise in loss if it were removed."""
+
+
+class Exposed(NamedTuple):
+    """Texts opened up at their word embeddings. The fields hold torch tensors."""
+
+    embedded: Any  # (texts, pieces, width)
+    editable: Any  # (texts, pieces): false for special tokens and padding
+    forward: Callable[[Any], Any]  # word embeddings to unit vectors, differentiably
+    tokens: Any  # (tokens, width): the embeddings of the real tokens
+
+
+class Attackable(Normalizer, Embedder, Protocol):
+    """An offset is a (pieces, width) tensor that is added to the editable word embeddings of one text."""
+
+    def expose(self, texts: Sequence[str]) -> Exposed: ...
+
+    def normalize_shifted(self, mentions: Sequence[str], offsets: Sequence[Any]) -> list[Answer]: ...
+
+    def score_shifted_names(self, pairs: Sequence[Pair], offsets: Sequence[Any]) -> np.ndarray:
+        """On the scale of `Hit.score`, with each pair's name shifted."""

@@ -4,3 +4,10 @@ datasets: [ncbi, bc5cdr-disease, bc5cdr-chemical]
 max_variants: 2
 ranker_encoders: [cross-encoder/ms-marco-MiniLM-L6-v2]
 ranker_rate: 1.0e-4
+triplet_encoders: [sentence-transformers/all-MiniLM-L6-v2]
+chemical_encoder: google/bert_uncased_L-2_H-128_A-2
+triplet_rate: 1.0e-4
+chemical_rate: 1.0e-3
+triplet_names: 90000
+attack_datasets: [ncbi, bc5cdr-chemical]
+attack_gallery: 5000

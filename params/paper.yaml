@@ -13,3 +13,12 @@ ranker_encoders: &encoders
 ranker_epochs: 10
 ranker_rate: 1.0e-5
 freeze_words: false
+triplet_encoders: *encoders
+triplet_epochs: 3
+triplet_rate: 3.0e-5
+triplet_warmup: 0.0
+triplet_batch: 1024
+triplet_chunk: 128 # holds activations for an eighth of the batch at a time, for GPUs with 8 GB
+attack_items: 200
+attack_gallery: 50000
+attack_steps: 24

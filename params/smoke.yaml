@@ -4,3 +4,8 @@ hpo_root: "HP:0000818" # the endocrine system
 hpo_mentions: 120
 max_variants: 2
 ranker_epochs: 1
+triplet_batch: 96
+attack_items: 8
+attack_gallery: 200
+attack_steps: 3
+epsilons: [0.1, 1.0]

@@ -37,10 +37,13 @@ def summarize(value: float, replicates: np.ndarray) -> Estimate:
     return Estimate(float(value), float(low), float(high))
 
 
-def ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> list[Estimate]:
-    """Σ numerator / Σ denominator for each column of two (rows, metrics) arrays."""
+def resampled_ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> np.ndarray:
+    """Σ numerator / Σ denominator for each column of two (rows, metrics) arrays: as observed, then resampled."""
     sums = pd.DataFrame(np.hstack([numerators, denominators])).groupby(clusters.to_numpy()).sum().to_numpy()
     totals = np.vstack([sums.sum(axis=0), *(drawn @ sums for drawn in resamples(len(sums)))])
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = np.divide(*np.split(totals, 2, axis=1))
-    return [summarize(column[0], column[1:]) for column in values.T]
+        return np.divide(*np.split(totals, 2, axis=1))
+
+
+def ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> list[Estimate]:
+    return [summarize(column[0], column[1:]) for column in resampled_ratios(numerators, denominators, clusters).T]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lib.evaluate.bootstrap import ratios
+from lib.evaluate.bootstrap import ratios, resampled_ratios, summarize
 
 KEYS = ["dataset", "model", "condition", "level"]
 COLUMNS = [*KEYS, "slice", "metric", "value", "low", "high", "n", "published"]
@@ -81,6 +81,23 @@ def score(
                 estimates = zip(terms, ratios(numerators, denominators, part["text"]), strict=True)
                 cells += [(*key, slice_, name, *e, count_mentions(part), np.nan) for name, e in estimates]
     return pd.DataFrame(cells, columns=COLUMNS).dropna(subset="value").reset_index(drop=True)
+
+
+def contrast(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A metric on `first` minus the same on `second`, which holds the same models and mentions, with paired resamples."""
+
+    def resampled(rows: pd.DataFrame) -> np.ndarray:
+        columns = Columns(rows)
+        numerator, denominator = ((columns.weight * term)[:, None] for term in METRICS[metric](columns))
+        return resampled_ratios(numerator, denominator, rows["text"])[:, 0]
+
+    cells = []
+    for (key, ours), (_, theirs) in zip(groups(first), groups(second), strict=True):
+        if set(ours["text"]) != set(theirs["text"]):
+            raise ValueError(f"{key} does not hold the same mentions on both sides")
+        gaps = resampled(ours) - resampled(theirs)
+        cells.append((*key, "all", f"{metric}_difference", *summarize(gaps[0], gaps[1:]), count_mentions(ours), np.nan))
+    return pd.DataFrame(cells, columns=COLUMNS)
 
 
 def difference(first: pd.DataFrame, second: pd.DataFrame, label: str, column: str = "hit") -> pd.DataFrame:

@@ -15,7 +15,7 @@ class SplitComposites:
 
     def __init__(self, model: Normalizer, names: Container[str]) -> None:
         self.model, self.names = model, names
-        for ability in ("score_pairs", "importances", "embed"):  # set outright, so that protocol checks see them
+        for ability in ("score_pairs", "importances"):  # set outright, so that protocol checks see them
             if hasattr(model, ability):
                 setattr(self, ability, getattr(model, ability))
 

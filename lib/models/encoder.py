@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from lib.models.checkpoints import Checkpoint, find_checkpoint, load_network, lo
 from lib.models.forward import Batch, bert_forward, is_plain_bert
 from lib.models.hardware import Hardware
 from lib.progress import progress
-from lib.protocols import Pair
+from lib.protocols import Exposed, Pair
 
 Inputs = Sequence[str] | Sequence[Pair]
 PIECES_PER_BATCH = {"cpu": 1024, "cuda": 16384}
@@ -47,7 +48,7 @@ class Encoder:
         pooling: str = "mean",
     ) -> None:
         checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else find_checkpoint(checkpoint)
-        self.hardware, self.pooling = hardware or Hardware.choose(), pooling
+        self.hardware, self.max_pieces, self.pooling = hardware or Hardware.choose(), max_pieces, pooling
         self.tokenizer = load_tokenizer(checkpoint)
         self.network = load_network(checkpoint, outputs).to(self.hardware.device)
         self._splitter = Tokenizer.from_str(self.tokenizer.backend_tokenizer.to_str())
@@ -144,6 +145,37 @@ class Encoder:
     def classify(self, inputs: Inputs) -> np.ndarray:
         """The head's logits, one row for each text or pair."""
         return self._infer(inputs, self.logits, self.network.config.num_labels, "scoring")
+
+    def _ordinary(self, ids: Tensor) -> Tensor:
+        """Which ids are pieces of text, as opposed to special tokens and padding."""
+        special = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
+        return ~torch.isin(ids, torch.tensor(sorted(special), device=ids.device))
+
+    def expose(self, texts: Sequence[str]) -> Exposed:
+        self.network.eval()
+        batch, table = self.batch(texts), self.word_embeddings.weight.detach()
+
+        def forward(embedded: Tensor) -> Tensor:
+            fast = embedded.requires_grad and self.hardware.dtype == torch.bfloat16  # float16 gradients underflow
+            with self.hardware.mixed() if fast else nullcontext():
+                return F.normalize(self.pooled(batch, embedded), dim=1)
+
+        tokens = table[self._ordinary(torch.arange(len(table), device=table.device))]
+        return Exposed(table[batch.ids], self._ordinary(batch.ids) & batch.mask, forward, tokens)
+
+    def classify_shifted(self, pairs: Sequence[Pair], offsets: Sequence[Tensor], side: int) -> np.ndarray:
+        """As `classify`, with a (pieces, width) offset added to the word embeddings of one side of each pair."""
+        self.network.eval()
+        results = np.empty((len(pairs), self.network.config.num_labels), dtype=np.float32)
+        with torch.no_grad(), self.hardware.scoring():
+            for positions, batch in self.equal_length_batches(pairs, words=True):
+                embedded = self.word_embeddings(batch.ids)
+                on_side = self._ordinary(batch.ids) & ((batch.words >= 0) == (side == 0))
+                for row, position in enumerate(positions):
+                    pieces = on_side[row].nonzero()[: len(offsets[position]), 0]
+                    embedded[row, pieces] += offsets[position][: len(pieces)]
+                results[positions] = self.logits(batch, embedded).cpu().numpy()
+        return results
 
     def importances(self, inputs: Inputs, loss: Callable[[list[int], Batch, Tensor], Tensor]) -> list[list[float]]:
         """For each word of each (first) text, -e·∇L summed over its pieces: the rise in loss were it zeroed."""

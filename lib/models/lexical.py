@@ -34,11 +34,14 @@ class Retriever:
                 break
         return hits
 
+    def _search_all(self, mentions: list[str], hide_own: bool) -> list[list[Hit]]:
+        return [self._search(mention, hide_own) for mention in progress(mentions, "searching")]
+
     def candidates(self, mentions: Sequence[str], hide_own: bool = False) -> list[list[Hit]]:
         """Up to `k` concepts for each mention. `hide_own` keeps a training mention from finding itself."""
         new = [mention for mention in dict.fromkeys(mentions) if (mention, hide_own) not in self._found]
-        for mention in progress(new, "searching"):
-            self._found[mention, hide_own] = self._search(mention, hide_own)
+        for mention, hits in zip(new, self._search_all(new, hide_own), strict=True):
+            self._found[mention, hide_own] = hits
         return [self._found[mention, hide_own] for mention in mentions]
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:

@@ -13,7 +13,7 @@ from lib.models.encoder import Encoder
 from lib.models.forward import Batch
 from lib.models.lexical import Retriever
 from lib.models.memo import PairMemo
-from lib.protocols import Answer, Pair
+from lib.protocols import Answer, Exposed, Hit, Pair
 
 NO_MATCH, MATCH, INVALID = range(3)
 
@@ -21,6 +21,10 @@ NO_MATCH, MATCH, INVALID = range(3)
 def class_logits(outputs: Tensor) -> Tensor:
     """The head's outputs are relative to "no match", so one output is an ordinary sigmoid classifier."""
     return F.pad(outputs, (1, 0))
+
+
+def _probabilities(outputs: np.ndarray) -> np.ndarray:
+    return softmax(np.pad(outputs.astype(float), ((0, 0), (1, 0))), axis=1)
 
 
 class Ranker:
@@ -33,18 +37,21 @@ class Ranker:
         self._outputs = PairMemo(encoder.classify, encoder.network.config.num_labels, memo)
 
     def class_probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
-        return softmax(np.pad(self._outputs(pairs), ((0, 0), (1, 0))), axis=1)
+        return _probabilities(self._outputs(pairs))
 
     def score_pairs(self, pairs: Sequence[Pair]) -> np.ndarray:
         return self.class_probabilities(pairs)[:, MATCH]
 
-    def candidates(self, mentions: Sequence[str]) -> list[list]:
+    def candidates(self, mentions: Sequence[str]) -> list[list[Hit]]:
         return self.retriever.candidates(mentions)
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
         found = self.candidates(mentions)
         pairs = [(mention, hit.name) for mention, hits in zip(mentions, found, strict=True) for hit in hits]
-        scores = iter(self.score_pairs(pairs).round(6).tolist())
+        return self._rerank(found, self.score_pairs(pairs))
+
+    def _rerank(self, found: list[list[Hit]], probabilities: np.ndarray) -> list[Answer]:
+        scores = iter(probabilities.round(6).tolist())
         # The sort is stable, so equal scores keep the retriever's order and with it the rule for ties.
         ranked = [sorted([hit._replace(score=next(scores)) for hit in hits], key=lambda h: -h.score) for hits in found]
         return [Answer(hits, abstained=not hits or hits[0].score < self.threshold) for hits in ranked]
@@ -52,6 +59,19 @@ class Ranker:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """A ranker has no embedding space of its own; this is its fine-tuned encoder, mean-pooled."""
         return self.encoder.embed(texts)
+
+    def expose(self, texts: Sequence[str]) -> Exposed:
+        return self.encoder.expose(texts)
+
+    def normalize_shifted(self, mentions: Sequence[str], offsets: Sequence[Tensor]) -> list[Answer]:
+        """Retrieval reads the clean text; the classifier reads the shifted embeddings."""
+        found = self.candidates(mentions)
+        pairs = [(mention, hit.name) for mention, hits in zip(mentions, found, strict=True) for hit in hits]
+        each = [offset for offset, hits in zip(offsets, found, strict=True) for _ in hits]
+        return self._rerank(found, _probabilities(self.encoder.classify_shifted(pairs, each, side=0))[:, MATCH])
+
+    def score_shifted_names(self, pairs: Sequence[Pair], offsets: Sequence[Tensor]) -> np.ndarray:
+        return _probabilities(self.encoder.classify_shifted(pairs, offsets, side=1))[:, MATCH]
 
     def importances(self, mentions: Sequence[str]) -> list[list[float]]:
         """The loss is that of calling the mention's best candidate a match."""

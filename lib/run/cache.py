@@ -17,7 +17,17 @@ from lib.storage import atomic, file_sha256, fingerprint, write_json
 
 # Raise a number when a change to the code alters what that kind of entry holds. Keys nest, so whatever was made
 # from such an entry is made again. "data" covers the readers, and "scoring" the forward pass and candidate search.
-VERSIONS = {"data": 1, "scoring": 1, "index": 1, "ranker": 1, "predictions": 1}
+VERSIONS = {
+    "data": 1,
+    "scoring": 1,
+    "index": 1,
+    "ranker": 1,
+    "predictions": 1,
+    "triplet": 1,
+    "vectors": 1,
+    "adv_rank": 1,
+    "lsec": 1,
+}
 RECEIPT = "receipt.json"
 
 

@@ -55,6 +55,25 @@ class Params(BaseModel):
     ranker_batch: Count = _option(32, "Pairs in a step")
     freeze_words: bool = _option(True, "Leave a transformer's word embeddings untrained")
 
+    triplet_encoders: list[Name] = _option([TINY], "Hugging Face names or folders", min_length=1)
+    chemical_encoder: Name | None = _option(None, "A smaller encoder for dense search over the chemical names")
+    triplet_epochs: Count = _option(1, "The best on dev is kept")
+    triplet_rate: Rate = _option(3e-4, "Peak learning rate")
+    chemical_rate: Rate = _option(3e-4, "Peak learning rate for chemical_encoder")
+    triplet_warmup: float = _option(0.1, "Share of the steps over which the rate rises", ge=0, lt=1)
+    triplet_batch: int = _option(384, "Names among which triplets are mined", ge=6)
+    triplet_chunk: Count = _option(384, "Names whose activations are held at once; it does not change the mining")
+    triplet_names: int = _option(0, "Names sampled for each epoch; 0 is all", ge=0)
+
+    attack_datasets: list[Dataset] = _option([], "Corpora for Adv-Rank; empty is all of datasets")
+    attack_items: int = _option(64, "Test mentions sampled for Adv-Rank", ge=4)
+    attack_gallery: int = _option(2000, "Names sampled as the gallery that ranks are measured in", ge=200)
+    attack_steps: Count = _option(10, "Signed gradient steps")
+    epsilons: list[Annotated[float, Field(gt=0, le=100)]] = _option(
+        [0.03, 0.1, 0.3, 1.0], "Radii of the attack, in root-mean-square word-embedding values", min_length=1
+    )
+    alpha: float = _option(0.75, "LSEC appends a sibling only if its cosine is under this", ge=-1, le=1)
+
     @field_validator("*", mode="before")
     @classmethod
     def _from_command_line(cls, value: Any, info: ValidationInfo) -> Any:
