@@ -37,7 +37,7 @@ def _annotation(path: Path, number: int, fields: list[str], document: Document, 
     if not (text := fields[3].strip()):
         raise InputError(path, number, "the mention has no text")
     start, end = int(fields[1]), int(fields[2])
-    placed = document.text[start:end] == text
+    placed = document.text[start:end] == fields[3]
     tally["offsets that do not give the mention's text"] += bool(document.text) and not placed
     gold = parse_gold(fields[5], tally) if len(fields) > 5 else None
     return Annotation(text, fields[4].strip() if len(fields) > 4 else "", gold, number, start if placed else None)

@@ -84,7 +84,7 @@ def score(
 
 
 def contrast(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """A metric on `first` minus the same on `second`, which holds the same models and mentions, with paired resamples."""
+    """A metric on `first` minus the same on `second`, which holds the same mentions, with paired resamples."""
 
     def resampled(rows: pd.DataFrame) -> np.ndarray:
         columns = Columns(rows)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from lib.data.vocabulary import Concept, Vocabulary
+from lib.models.composites import SplitComposites
+from lib.models.dictionary import Dictionary
+from lib.models.lexical import BM25, ExactMatch, Tfidf
+
+
+def dictionary(mentions=(), **names):
+    return Dictionary.build(Vocabulary(Concept(id_, (name,)) for id_, name in names.items()), str.lower, mentions)
+
+
+def best(model, *mentions):
+    return [answer.best.concept for answer in model.normalize(mentions)]
+
+
+@pytest.mark.parametrize("model", [ExactMatch, BM25, Tfidf])
+def test_ties_go_to_training_frequency_then_id(model):
+    assert best(model(dictionary(B="cold", A="cold", C="cold")), "cold") == ["A"]
+    assert best(model(dictionary([("cold", "C")], B="cold", A="cold", C="cold")), "cold") == ["C"]
+    assert best(model(dictionary([("chill", "B")], B="cold", A="cold")), "cold") == ["B"]
+
+
+@pytest.mark.parametrize("model", [ExactMatch, BM25, Tfidf])
+def test_one_letter_matters_and_nothing_in_common_abstains(model):
+    model = model(dictionary(A="hepatitis a", B="hepatitis b"))
+    assert best(model, "hepatitis b") == ["B"]
+    assert all(answer.abstained for answer in model.normalize(["z@", "", "肝"]))
+
+
+def test_a_training_mention_does_not_retrieve_itself_but_a_vocabulary_name_stays():
+    model = Tfidf(dictionary([("gouty", "A"), ("gout", "A")], A="gout"))
+    assert [hits[0].name for hits in model.candidates(["gouty", "gout"], hide_own=True)] == ["gout", "gout"]
+    assert model.candidates(["gouty"])[0][0].name == "gouty"
+
+
+def test_a_mention_with_a_retired_id_stays_in_the_dictionary():
+    assert best(ExactMatch(dictionary([("old", "Z")], A="gout")), "old") == ["Z"]
+
+
+def test_each_split_sees_only_earlier_mentions(corpus):
+    dev, test = (set(Dictionary.for_split(corpus, split).names) for split in ("dev", "test"))
+    assert "pain of the skin" in dev and test - dev == set(corpus.splits["dev"]["text"])
+    assert test.isdisjoint(corpus.splits["test"]["text"])
+
+
+def test_tfidf_equals_scikit_learns(corpus):
+    names = Dictionary.for_split(corpus, "test")
+    theirs = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 3))
+    expected = (theirs.fit_transform(names.names) @ theirs.transform(["Livery tumours"]).T).toarray().ravel()
+    assert Tfidf(names).name_scores("Livery tumours") == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.lists(st.tuples(st.sampled_from("ABCD"), st.integers(0, 3)), min_size=1, max_size=60), st.integers(1, 3))
+def test_ranking_equals_a_full_sort(entries, k):
+    names = Dictionary.build(Vocabulary(Concept(c, (f"{n:02}",)) for n, (c, _) in enumerate(entries)), str)
+    hits = names.rank(np.arange(len(entries)), np.array([score for _, score in entries], float), k)
+    expected = list(dict.fromkeys(concept for concept, _ in sorted(entries, key=lambda e: (-e[1], e[0]))))
+    assert [hit.concept for hit in hits] == expected[:k]
+
+
+def test_composites_are_answered_part_by_part_unless_they_are_a_name():
+    names = dictionary(A="lung cancer", B="skin cancer", C="head and neck cancer")
+    split, whole = SplitComposites(Tfidf(names), names.position).normalize(
+        ["lung and skin cancer", "head and neck cancer"]
+    )
+    assert {split.best.concept, *split.others} == {"A", "B"} and (whole.best.concept, whole.others) == ("C", ())

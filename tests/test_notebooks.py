@@ -1,0 +1,80 @@
+"""The notebooks as files and under papermill. `make notebooks` runs every one of them under nbval."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from lib.run import colab
+from lib.run.bundle import NOTEBOOKS, PARAMS, ROOT
+from lib.run.params import Params
+from lib.run.reproduce import find_notebooks, reproduce
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a Python module in an unrelated folder, with results and cache inside it."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {
+        "NORMPROBE_CACHE": str(tmp_path / "cache"),
+        "NORMPROBE_OUT": str(tmp_path / "out"),
+        "PATH": path,
+    }
+    return lambda *args: subprocess.run(
+        [sys.executable, "-m", *args], cwd=tmp_path, env=env, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("path", find_notebooks(), ids=lambda path: path.stem)
+def test_each_notebook_is_set_up_and_has_checked_stored_outputs(path):
+    cells = nbformat.read(path, 4).cells
+    assert cells[0].source == colab.SETUP.format(address=colab.repository())
+    exec(cells[2].source, {}, declared := {})
+    assert cells[2].metadata.tags == ["parameters"] and set(declared) <= set(Params.model_fields)
+    checked = [cell for cell in cells if "nbval-check-output" in cell.metadata.get("tags", ())]
+    assert checked and all(cell.outputs for cell in checked)
+
+
+def test_plain_papermill_and_reproduce_give_identical_tables_under_other_hash_seeds(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "2")
+    notebook = NOTEBOOKS / "00_data_and_baselines.ipynb"
+    done = run("papermill", notebook, "o.ipynb", "-f", PARAMS / "smoke.yaml", "-p", "lowercase", "false")
+    assert done.returncode == 0, done.stderr
+    out = reproduce(["00"], {"profile": "smoke", "lowercase": "false", "out": tmp_path / "b", "cache": tmp_path / "c"})
+    assert (out / "baselines.csv").read_text() == (tmp_path / "out/baselines.csv").read_text()
+    assert (
+        json.loads((out / "manifest.json").read_text())["notebooks"][notebook.stem]["parameters"]["lowercase"] is False
+    )
+
+
+def test_plain_papermill_stops_on_a_misspelt_parameter(run, tmp_path):
+    done = run("papermill", NOTEBOOKS / "04_scale_up.ipynb", "o.ipynb", "-p", "max_varients", "1")
+    assert done.returncode and "max_varients: no such parameter; did you mean max_variants?" in done.stderr
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_wrong_worked_example_fails_nbval(run, tmp_path):
+    notebook = nbformat.read(NOTEBOOKS / "01_transformations.ipynb", 4)
+    example = next(cell for cell in notebook.cells if "c9 deficiency" in cell.source)
+    wrong = nbformat.from_dict(json.loads(json.dumps(example).replace("cnine", "cten")) | {"id": "wrong"})
+    notebook.cells = [nbformat.v4.new_code_cell("from random import Random\nfrom lib.perturb import *"), example, wrong]
+    nbformat.write(notebook, tmp_path / "n.ipynb")
+    report = run("pytest", "--nbval-lax", "--nbval-current-env", "n.ipynb").stdout
+    assert "1 failed, 2 passed" in report and "cten" in report
+
+
+def test_the_address_reaches_every_notebook_and_badges_come_and_go(tmp_path):
+    shutil.copytree(NOTEBOOKS, tmp_path / "notebooks")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    for address, badges in (("https://github.com/owner/repo", 1), ("https://github.com/owner/repo", 1), ("", 0)):
+        (tmp_path / "pyproject.toml").write_text(f'[project.urls]\nRepository = "{address}"')
+        colab.refresh(tmp_path)
+        for path in (tmp_path / "notebooks").glob("*.ipynb"):
+            setup, title = nbformat.read(path, 4).cells[:2]
+            assert f'REPOSITORY = "{address}"' in setup.source and title.source.count("colab-badge") == badges
+            assert (tmp_path / "README.md").read_text().count(f"repo/blob/main/notebooks/{path.name}") == badges
