@@ -1,0 +1,45 @@
+PROFILE ?= quick
+PYTHON ?= python3
+BIN := .venv/bin
+# Notebook kernels must be the environment's own Python.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: results test lint unit notebooks publish benchmarks lock
+
+results: .venv/.installed
+	$(BIN)/normprobe reproduce --profile $(PROFILE)
+
+.venv/.installed: requirements.lock pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+test: lint unit notebooks
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+unit: .venv/.installed
+	$(BIN)/pytest
+
+# From an empty cache, and into a scratch folder.
+notebooks: .venv/.installed
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	NORMPROBE_PROFILE=smoke NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" NORMPROBE_OUT="$$scratch/out" \
+	$(BIN)/pytest --nbval-lax --nbval-current-env notebooks
+
+# Regenerates what is committed: figures/cpu and the notebooks' stored outputs.
+publish: .venv/.installed
+	$(BIN)/normprobe reproduce --profile cpu --store
+
+benchmarks: .venv/.installed
+	for script in tests/benchmarks/*.py; do $(BIN)/python $$script || exit 1; done
+
+lock:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
+	{ echo "# Made by 'make lock' on Python 3.11. pip adds the CUDA libraries that its build of torch needs."; \
+	  $(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)' | sed 's/+cpu$$//'; } > requirements.lock
