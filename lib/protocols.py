@@ -1,6 +1,6 @@
 """What experiments ask of a model. A model offers `Normalizer`, and whichever of the rest it can."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -47,6 +47,12 @@ class Embedder(Protocol):
 class Explainer(Protocol):
     def importances(self, mentions: Sequence[str]) -> list[list[float]]:
         """For each word of each mention, the rise in loss if it were removed."""
+
+
+@runtime_checkable
+class Shrinkable(Protocol):
+    def without(self, concepts: Iterable[str]) -> Normalizer:
+        """The same model with these concepts taken out of its dictionary."""
 
 
 class Exposed(NamedTuple):

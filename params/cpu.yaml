@@ -11,3 +11,5 @@ chemical_rate: 1.0e-3
 triplet_names: 90000
 attack_datasets: [ncbi, bc5cdr-chemical]
 attack_gallery: 5000
+search_items: 100
+hardened_rate: 3.0e-5

@@ -22,3 +22,8 @@ triplet_chunk: 128 # holds activations for an eighth of the batch at a time, for
 attack_items: 200
 attack_gallery: 50000
 attack_steps: 24
+sweep_encoder: dmis-lab/biobert-base-cased-v1.1
+sweep_rate: 1.0e-5
+search_items: 1000
+search_budget: 300
+hardened_rate: 1.0e-5

@@ -32,6 +32,12 @@ def branch(root: str) -> set[str]:
     return inside
 
 
+def non_phenotypes() -> list[str]:
+    """Names of modes of inheritance, frequencies, clinical modifiers and the like."""
+    inside = branch(PHENOTYPES) | {PHENOTYPES}
+    return [concept.names[0] for concept in read_hpo()[0] if concept.id not in inside]
+
+
 def load_hpo(preprocess: Preprocessing, root: str = PHENOTYPES, size: int = 2000) -> Corpus:
     """The terms under `root`. Up to `size` exact, non-lay synonyms leave the vocabulary and are split 60/20/20."""
     ontology, synonyms = read_hpo()

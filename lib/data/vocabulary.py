@@ -65,6 +65,10 @@ class Vocabulary:
         """As `concepts_of`, but an id that this vocabulary lacks stands for itself."""
         return list(dict.fromkeys(self.resolve(id_) or id_ for id_ in gold_ids(gold)))
 
+    def sharing_ids(self, gold: str) -> list[str]:
+        """Every concept that would count as a right answer for a gold label."""
+        return sorted({owner for id_ in gold_ids(gold) for owner in (id_, *self._owners.get(id_, ()))})
+
     def ids_of(self, id_: str) -> set[str]:
         return {id_, *self[id_].alternates} if id_ in self else {id_}
 

@@ -32,10 +32,10 @@ def predict_concepts(model: Normalizer, rows: pd.DataFrame, vocabulary: Vocabula
 
 
 def pair_counts(
-    owner: np.ndarray, size: int, labels: np.ndarray, before: np.ndarray, after: np.ndarray
+    owner: np.ndarray, size: int, labels: np.ndarray, before: np.ndarray, after: np.ndarray, cutoff: float = 0.5
 ) -> pd.DataFrame:
     """Sums over the pairs of each of `size` rows, from match probabilities before and after a change."""
-    called, was_called = after >= 0.5, before >= 0.5
+    called, was_called = after >= cutoff, before >= cutoff
     per_pair: Mapping[str, np.ndarray] = {
         "pairs": np.ones(len(owner)),
         "tp": called & labels,
@@ -43,13 +43,13 @@ def pair_counts(
         "fn": ~called & labels,
         "clean_errors": was_called != labels,
         "agreeing": called == was_called,
-        "confidence": np.maximum(after, 1 - after),
+        "confidence": np.where(called, after, 1 - after),
     }
     return pd.DataFrame({name: np.bincount(owner, values, size) for name, values in per_pair.items()})
 
 
 def predict_pairs(
-    model: PairScorer, rows: pd.DataFrame, vocabulary: Vocabulary, candidates: Candidates
+    model: PairScorer, rows: pd.DataFrame, vocabulary: Vocabulary, candidates: Candidates, cutoff: float = 0.5
 ) -> pd.DataFrame:
     """Classify each row against the candidates of its clean text, which keep their labels."""
     owner, labels = [], []
@@ -62,7 +62,7 @@ def predict_pairs(
             clean.append((row.text, hit.name))
             changed.append((row.variant, row.candidate or hit.name))
     before, after = np.split(model.score_pairs(clean + changed), 2)
-    counts = pair_counts(np.array(owner, dtype=int), len(rows), np.array(labels, dtype=bool), before, after)
+    counts = pair_counts(np.array(owner, dtype=int), len(rows), np.array(labels, dtype=bool), before, after, cutoff)
     return pd.concat([rows.reset_index(drop=True), counts], axis=1)
 
 

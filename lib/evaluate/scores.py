@@ -83,6 +83,17 @@ def score(
     return pd.DataFrame(cells, columns=COLUMNS).dropna(subset="value").reset_index(drop=True)
 
 
+def mean_over_conditions(rows: pd.DataFrame, metric: str, label: str) -> pd.DataFrame:
+    """A metric averaged over the rows' conditions, which count equally however many mentions each has."""
+    cells = []
+    for key, part in groups(rows.assign(probe=rows["condition"], condition=label)):
+        columns, member = Columns(part), pd.get_dummies(part["probe"]).to_numpy(float)
+        numerators, denominators = ((columns.weight * term)[:, None] * member for term in METRICS[metric](columns))
+        means = pd.DataFrame(resampled_ratios(numerators, denominators, part["text"])).mean(axis=1).to_numpy()
+        cells.append((*key, "all", metric, *summarize(means[0], means[1:]), count_mentions(part), np.nan))
+    return pd.DataFrame(cells, columns=COLUMNS)
+
+
 def contrast(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.DataFrame:
     """A metric on `first` minus the same on `second`, which holds the same mentions, with paired resamples."""
 

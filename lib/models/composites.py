@@ -1,10 +1,10 @@
 """Composite splitting in front of any normalizer."""
 
-from collections.abc import Container, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Sequence
+from typing import Any, cast
 
 from lib.data.text import split_composite
-from lib.protocols import Answer, Normalizer
+from lib.protocols import Answer, Normalizer, Shrinkable
 
 
 class SplitComposites:
@@ -21,6 +21,9 @@ class SplitComposites:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.model, name)
+
+    def without(self, concepts: Iterable[str]) -> "SplitComposites":
+        return SplitComposites(cast(Shrinkable, self.model).without(concepts), self.names)
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
         split = [[mention] if mention in self.names else split_composite(mention) for mention in mentions]

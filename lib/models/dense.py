@@ -38,6 +38,11 @@ class DenseSearch(Retriever):
         rows = [self.vectors[position[text]] if text in position else self._embedded[text] for text in texts]
         return np.array(rows, dtype=np.float32).reshape(len(texts), self.vectors.shape[1])
 
+    def narrowed(self, dictionary: Dictionary) -> "DenseSearch":
+        """Over a dictionary whose names this one has embedded already, as dev's are among test's."""
+        rows = [self.dictionary.position[name] for name in dictionary.names]
+        return DenseSearch(self.encoder, dictionary, self.vectors[rows], self.k)
+
     def nearest(self, queries: np.ndarray, without: Sequence[str] | None = None) -> list[list[Hit]]:
         found: list[list[Hit]] = []
         names, size = len(self.vectors), max(1, SCORES_AT_ONCE // len(self.vectors))

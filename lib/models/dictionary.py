@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +35,7 @@ class Dictionary:
         self._priority = entries["priority"].to_numpy()
         self._concept: list[str] = entries["concept"].tolist()
         self._listed: list[bool] = entries["listed"].tolist()
+        self.hidden: frozenset[str] = frozenset()
 
     @classmethod
     def build(
@@ -68,6 +70,12 @@ class Dictionary:
             names.setdefault(concept, []).append(name)
         return names
 
+    def without(self, concepts: Iterable[str]) -> "Dictionary":
+        """A view that never answers with these concepts."""
+        view = copy(self)
+        view.hidden = self.hidden | set(concepts)
+        return view
+
     def rank(self, names: np.ndarray, scores: np.ndarray, k: int, without: str | None = None) -> list[Hit]:
         """The `k` best concepts, given scores for the names at these positions.
 
@@ -85,7 +93,11 @@ class Dictionary:
             hits: dict[str, Hit] = {}
             for at in np.lexsort((self._priority[entries], -rounded)):
                 name, concept = self.names[names[source[at]]], self._concept[entries[at]]
-                if concept not in hits and (name != without or self._listed[entries[at]]):
+                if (
+                    concept not in hits
+                    and concept not in self.hidden
+                    and (name != without or self._listed[entries[at]])
+                ):
                     hits[concept] = Hit(concept, float(rounded[at]), name)
                     if len(hits) == k:
                         break

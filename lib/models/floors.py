@@ -1,6 +1,6 @@
 """What a pair classifier must beat: always saying "no match", and a threshold on character overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -30,6 +30,9 @@ class TfidfPairs:
         ]
         pairs, labels, counts = zip(*rows, strict=True)
         self._curve = LogisticRegression(C=1e4).fit(dev_tfidf.pair_cosines(pairs)[:, None], labels, counts)
+
+    def without(self, concepts: Iterable[str]) -> Tfidf:
+        return self.tfidf.without(concepts)
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
         return self.tfidf.normalize(mentions)

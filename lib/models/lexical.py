@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -22,12 +24,18 @@ class Retriever:
         self.dictionary, self.k = dictionary, k
         self._found: dict[tuple[str, bool], list[Hit]] = {}
 
+    def without(self, concepts: Iterable[str]) -> Self:
+        view = copy(self)
+        view.dictionary, view._found = self.dictionary.without(concepts), {}
+        return view
+
     def name_scores(self, mention: str) -> np.ndarray:
         raise NotImplementedError
 
     def _search(self, mention: str, hide_own: bool) -> list[Hit]:
-        scores = self.name_scores(mention)
-        without = mention if hide_own else None
+        return self.best_concepts(self.name_scores(mention), mention if hide_own else None)
+
+    def best_concepts(self, scores: np.ndarray, without: str | None = None) -> list[Hit]:
         for floor in (scores.max() / 2, 0):  # the first, far smaller, set nearly always holds k concepts
             names = np.flatnonzero(scores > floor)
             if len(hits := self.dictionary.rank(names, scores[names], self.k, without)) == self.k:

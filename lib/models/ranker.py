@@ -1,6 +1,7 @@
 """The ranker of Ji et al. (2020): retrieve candidate concepts, then classify each (mention, name) pair."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,11 @@ class Ranker:
     ) -> None:
         self.encoder, self.retriever, self.threshold = encoder, retriever, threshold
         self._outputs = PairMemo(encoder.classify, encoder.network.config.num_labels, memo)
+
+    def without(self, concepts: Iterable[str]) -> "Ranker":
+        view = copy(self)
+        view.retriever = self.retriever.without(concepts)
+        return view
 
     def class_probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
         return _probabilities(self._outputs(pairs))

@@ -1,11 +1,12 @@
 """Training pairs for the ranker, its fine-tuning, and its threshold for "no concept"."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from lib.data.corpus import Corpus
@@ -60,19 +61,21 @@ def train_ranker(
     pairs: pd.DataFrame,
     schedule: Schedule,
     resume: Path | None = None,
+    loss: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy,
+    per_epoch: int | None = None,
 ) -> History:
-    """Fine-tune `encoder` on labelled pairs. `retriever` searches the dev dictionary."""
+    """Fine-tune `encoder` on labelled pairs, `per_epoch` of them if given. `retriever` searches the dev dictionary."""
     pieces = encoder.tokenize(list(zip(pairs["mention"], pairs["name"], strict=True)))
     labels = torch.tensor(pairs["label"].to_numpy(), device=encoder.hardware.device)
 
     def step(rows: np.ndarray, backward: Backward) -> None:
         with encoder.hardware.mixed():
             logits = class_logits(encoder.logits(encoder.collate([pieces[row] for row in rows])))
-        backward(F.cross_entropy(logits, labels[rows]))
+        backward(loss(logits, labels[rows]))
 
     return fit(
         encoder.network,
-        lambda rng: shuffled_batches(len(pairs), schedule.batch, rng),
+        lambda rng: shuffled_batches(len(pairs), schedule.batch, rng, per_epoch),
         step,
         lambda: dev_accuracy(Ranker(encoder, retriever), corpus),
         schedule,

@@ -33,9 +33,9 @@ class Schedule:
     seed: int = 0
 
 
-def shuffled_batches(count: int, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    order = rng.permutation(count)
-    return [order[start : start + size] for start in range(0, count, size)]
+def shuffled_batches(count: int, size: int, rng: np.random.Generator, limit: int | None = None) -> list[np.ndarray]:
+    order = rng.permutation(count)[:limit]
+    return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 def _copy(weights: dict[str, Any]) -> dict[str, Tensor]:

@@ -27,6 +27,11 @@ VERSIONS = {
     "vectors": 1,
     "adv_rank": 1,
     "lsec": 1,
+    "mitigation": 1,
+    "probe_set": 1,
+    "search": 1,
+    "tuned": 1,
+    "hardened": 1,
 }
 RECEIPT = "receipt.json"
 

@@ -74,6 +74,19 @@ class Params(BaseModel):
     )
     alpha: float = _option(0.75, "LSEC appends a sibling only if its cosine is under this", ge=-1, le=1)
 
+    entropy_weight: float = _option(0.1, "λ of entropic regularization", ge=0)
+    lambdas: list[Annotated[float, Field(ge=0)]] = _option(
+        [0.01, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 5.0], "The λ sweep", min_length=1
+    )
+    sweep_encoder: Name = _option(TINY, "Encoder for the λ sweep")
+    sweep_rate: Rate = _option(3e-4, "Peak learning rate in the λ sweep")
+    probe_items: int = _option(500, "Most mentions in a generated probe set, such as word_salad", ge=10)
+    search_items: int = _option(50, "Distinct test mentions sampled for the search attack", ge=1)
+    search_budget: int = _option(45, "Queries that the search attack may spend on a mention", ge=3)
+    hardened_epochs: Count = _option(2, "Of tuning the triplet encoder on mentions and their variants")
+    hardened_rate: Rate = _option(1e-4, "Peak learning rate of that tuning")
+    false_rejection: float = _option(0.05, "Share of dev mentions that the hardened model may reject", ge=0, lt=1)
+
     @field_validator("*", mode="before")
     @classmethod
     def _from_command_line(cls, value: Any, info: ValidationInfo) -> Any:

@@ -1,7 +1,7 @@
 """Fine-tuned rankers, from the cache."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from lib.data.corpus import Corpus
-from lib.models.checkpoints import find_checkpoint
+from lib.models.checkpoints import Checkpoint, find_checkpoint
 from lib.models.encoder import Encoder
 from lib.models.ranker import Ranker
 from lib.models.ranker_training import choose_threshold, train_ranker, training_pairs
@@ -29,6 +29,22 @@ class Trained(System):
     def training(self) -> dict[str, Any]:
         """The score on dev after each epoch, and whatever was chosen on dev."""
         return json.loads((self.folder() / "training.json").read_text())
+
+
+@dataclass(eq=False)
+class TrainedRanker(Trained):
+    checkpoint: Checkpoint  # where training started
+    schedule: Schedule
+
+
+def load_ranker(
+    study: Study, corpus: Corpus, folder: Path, threshold: float = 0.0, outputs: int = 1, split: str = "test"
+) -> Any:
+    """Its scores are remembered on disk, so no notebook scores a pair that another has."""
+    saved = find_checkpoint(folder)
+    memo = study.cache.scratch("pairs", key_of("ranker", folder.name, saved.revision))
+    model = Ranker(Encoder(saved, outputs, study.hardware), retriever(study, corpus, split), threshold, memo)
+    return with_splitting(model, study, corpus) if split == "test" else model
 
 
 def trained_folder(study: Study, kind: str, key: str, train: Callable[[Path, Path], dict[str, Any]]) -> Path:
@@ -51,7 +67,7 @@ def ranker_schedule(study: Study, seed: int) -> Schedule:
 
 def ranker(
     study: Study, corpus: Corpus, encoder: str | None = None, seed: int | None = None, schedule: Schedule | None = None
-) -> Trained:
+) -> TrainedRanker:
     """By default with the profile's first encoder and seed."""
     checkpoint = study.checkpoint(encoder or study.params.ranker_encoders[0])
     plan = schedule or ranker_schedule(study, study.params.seeds[0] if seed is None else seed)
@@ -64,24 +80,21 @@ def ranker(
         network.save(folder)
         return {"history": history, "threshold": choose_threshold(Ranker(network, dev), corpus)}
 
-    def build() -> Any:
-        network = Encoder(system.folder(), 1, study.hardware)
-        memo = study.cache.scratch("pairs", key_of("ranker", key, find_checkpoint(system.folder()).revision))
-        return with_splitting(
-            Ranker(network, retriever(study, corpus), system.training["threshold"], memo), study, corpus
-        )
+    def folder() -> Path:
+        return trained_folder(study, "ranker", key, train)
 
-    system = Trained(
-        f"ranker:{checkpoint.label}", key, corpus, plan.seed, build, lambda: trained_folder(study, "ranker", key, train)
-    )
+    def build() -> Any:
+        return load_ranker(study, corpus, folder(), system.training["threshold"])
+
+    system = TrainedRanker(f"ranker:{checkpoint.label}", key, corpus, plan.seed, build, folder, checkpoint, plan)
     return system
 
 
-def rankers(study: Study, corpus: Corpus) -> list[Trained]:
+def rankers(study: Study, corpus: Corpus) -> list[TrainedRanker]:
     """One for each of the profile's encoders and seeds."""
     return [ranker(study, corpus, name, seed) for name in study.params.ranker_encoders for seed in study.params.seeds]
 
 
-def training_log(systems: list[Trained]) -> pd.DataFrame:
+def training_log(systems: Sequence[Trained]) -> pd.DataFrame:
     rows = [system.labelled(pd.DataFrame(system.training["history"])) for system in systems]
     return pd.concat(rows).set_index(["dataset", "model", "seed", "epoch"]).round(4)

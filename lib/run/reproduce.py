@@ -55,7 +55,7 @@ def execute(notebook: Path, target: Path, parameters: Mapping[str, Any]) -> None
             dict(parameters),
             progress_bar=False,
             kernel_manager_class=_own_kernel(),
-            extra_arguments=["--Application.log_level=ERROR"],
+            extra_arguments=["--Application.log_level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         raise NormprobeError(f"{notebook.stem} stopped: {error.ename}: {error.evalue}\nSee {target}") from None

@@ -64,6 +64,7 @@ class Study:
         self.checksums: dict[str, str] = {}
         self._checkpoints: dict[str, Checkpoint] = {}
         self._kept: dict[Hashable, Any] = {}
+        self._recent: dict[Hashable, Any] = {}
         self._saved: dict[str, str] = {}
         self._start, self._commit = time.monotonic(), manifest.commit()
 
@@ -77,6 +78,12 @@ class Study:
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
+
+    def recent(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `once`, for large values: only the last four are kept."""
+        value = self._recent.pop(key) if key in self._recent else make()
+        self._recent = dict(list(self._recent.items())[-3:]) | {key: value}
+        return value
 
     def corpus(self, name: str) -> Corpus:
         params = self.params

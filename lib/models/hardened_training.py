@@ -1,0 +1,117 @@
+"""Making the hardened normalizer: tune the encoder on train, then fit the ranking and the confidence on dev."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.optimize import minimize
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from torch.nn import functional as F
+
+from lib.data.corpus import Corpus
+from lib.data.vocabulary import Vocabulary
+from lib.models.dense import SCALE
+from lib.models.encoder import Encoder
+from lib.models.evidence import FEATURES, Evidence
+from lib.models.hardened import Hardened
+from lib.models.training import Backward, History, Schedule, fit, shuffled_batches
+
+NEGATIVES = 6
+RIDGE = 0.05
+DECOY_SHARE = 0.1  # of the weight in the confidence fit that goes to inputs with no right answer
+
+
+class Choice(NamedTuple):
+    """A mention, in one or more forms, with names that are right and names that are nearly so."""
+
+    forms: Sequence[str]
+    right: Sequence[str]
+    wrong: Sequence[str]
+
+
+def mine_choices(evidence: Evidence, corpus: Corpus, split: str, variants: dict[str, list[str]]) -> list[Choice]:
+    """The wrong names are those that either search ranks highest."""
+    mentions, dictionary = corpus.mentions(split), evidence.dictionary
+    texts = mentions["text"].tolist()
+    found = [search.candidates(texts, hide_own=split == "train") for search in (evidence.dense, evidence.sparse)]
+    choices = []
+    for text, gold, dense, sparse in zip(texts, mentions["gold"], *found, strict=True):
+        labels = corpus.vocabulary.labels_of(gold)
+        own = [name for concept in labels for name in dictionary.names_by_concept.get(concept, ()) if name != text]
+        hits = [hit for pair in zip(dense, sparse, strict=False) for hit in pair]
+        wrong = [h.name for h in hits if h.name not in (text, *own) and not corpus.vocabulary.matches(h.concept, gold)]
+        if own and wrong:
+            nearest = np.argsort(-evidence.dense.embed(own) @ evidence.dense.embed([text])[0], kind="stable")[:2]
+            forms = [text, *variants.get(text, ())]
+            choices.append(Choice(forms, [own[at] for at in nearest], list(dict.fromkeys(wrong))[:NEGATIVES]))
+    return choices
+
+
+def tune_encoder(
+    encoder: Encoder, train: list[Choice], dev: list[Choice], schedule: Schedule, resume: Path | None = None
+) -> History:
+    """Raise the summed probability of the right names, as BioSyn does, for the mention and one of its variants."""
+
+    def step(batch: list[tuple[list[str], Choice]], backward: Backward) -> None:
+        groups = [texts for forms, choice in batch for texts in (forms, [*choice.right, *choice.wrong])]
+        with encoder.hardware.mixed():
+            vectors = encoder.pooled(encoder.batch([text for texts in groups for text in texts]))
+        parts = F.normalize(vectors, dim=1).split([len(texts) for texts in groups])
+        losses = [
+            -(SCALE * queries @ names.T).log_softmax(dim=1)[:, : len(choice.right)].logsumexp(dim=1).mean()
+            for queries, names, (_, choice) in zip(parts[::2], parts[1::2], batch, strict=True)
+        ]
+        backward(torch.stack(losses).mean())
+
+    def batches(rng: np.random.Generator) -> list[list[tuple[list[str], Choice]]]:
+        items = [([c.forms[0], c.forms[rng.integers(len(c.forms))]], c) for c in train]
+        return [[items[row] for row in rows] for rows in shuffled_batches(len(items), schedule.batch, rng)]
+
+    def dev_score() -> float:
+        texts = list(dict.fromkeys(text for choice in dev for group in choice for text in group))
+        vector = dict(zip(texts, encoder.embed(texts, mixed=True), strict=True))
+        picks = (max([*c.wrong, *c.right], key=lambda name: vector[name] @ vector[c.forms[0]]) in c.right for c in dev)
+        return sum(picks) / max(1, len(dev))
+
+    return fit(encoder.network, batches, step, dev_score, schedule, encoder.hardware, resume)
+
+
+def fit_ranking(model: Hardened, dev: pd.DataFrame, vocabulary: Vocabulary) -> Hardened:
+    """The linear score under which the right candidates are likeliest, each distinct mention counting once."""
+    found = [reading.candidates for reading in model.read(dev["text"].tolist())]
+    width = max(len(candidates.concepts) for candidates in found)
+    features, right = np.zeros((len(found), width, len(FEATURES))), np.zeros((len(found), width), dtype=bool)
+    padding = np.full(right.shape, -np.inf)
+    for row, (candidates, gold) in enumerate(zip(found, dev["gold"], strict=True)):
+        size = len(candidates.concepts)
+        features[row, :size], padding[row, :size] = candidates.features, 0
+        right[row, :size] = [vocabulary.matches(concept, gold) for concept in candidates.concepts]
+    features, right, padding = (values[right.any(axis=1)] for values in (features, right, padding))
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        shares = softmax(features @ weights + padding, axis=1)
+        hit = (shares * right).sum(axis=1, keepdims=True) + 1e-12
+        gradient = np.einsum("mc,mcf->f", shares - shares * right / hit, features)
+        return -np.log(hit).sum() + RIDGE * weights @ weights, gradient + 2 * RIDGE * weights
+
+    weights = minimize(loss, np.zeros(len(FEATURES)), jac=True, method="L-BFGS-B").x
+    return replace(model, settings=replace(model.settings, ranking=weights.round(4).tolist()))
+
+
+def fit_confidence(model: Hardened, dev: pd.DataFrame, decoys: Sequence[str], vocabulary: Vocabulary) -> Hardened:
+    """A logistic model of whether the best candidate is right, on dev mentions and on decoys that have no answer."""
+    readings = model.read([*dev["text"], *decoys])
+    right = [
+        bool(len(reading.order)) and vocabulary.matches(reading.candidates.concepts[reading.order[0]], gold)
+        for reading, gold in zip(readings, [*dev["gold"], *[""] * len(decoys)], strict=True)
+    ]
+    each_decoy = DECOY_SHARE / (1 - DECOY_SHARE) * dev["count"].sum() / len(decoys)
+    weights = np.concatenate([dev["count"], np.full(len(decoys), each_decoy)])
+    curve = LogisticRegression(C=10, fit_intercept=False, max_iter=2000)
+    curve.fit([reading.signals for reading in readings], right, weights / weights.mean())
+    return replace(model, settings=replace(model.settings, confidence=curve.coef_[0].round(4).tolist()))
