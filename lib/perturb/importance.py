@@ -23,8 +23,8 @@ def importances_by_deletion(model: Normalizer, mentions: Sequence[str]) -> list[
     return [[fall(mention, shorter) for shorter in deletions(mention)] for mention in mentions]
 
 
-def importances(model: object, mentions: Sequence[str]) -> list[list[float]]:
-    if isinstance(model, Explainer):
+def importances(model: object, mentions: Sequence[str], by_deletion: bool = False) -> list[list[float]]:
+    if isinstance(model, Explainer) and not by_deletion:
         return model.importances(mentions)
     if isinstance(model, Normalizer):
         return importances_by_deletion(model, mentions)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from typing import Any
 
@@ -22,6 +22,7 @@ class Perturber:
     seed: int = 0
     limit: int = 3  # variants kept for each mention
     fraction: float = 0.0  # of the words that Drop, Repeat and Replace edit; 0 means one word
+    by_deletion: bool = False  # find important words by deleting them, even if the model has gradients
 
     @cached_property
     def _context(self) -> dict[str, Any]:
@@ -41,8 +42,9 @@ class Perturber:
         transformation, context = lookup(name), dict(self._context)
         if "importance" in transformation.needs:
             distinct = list(dict.fromkeys(texts))
-            known = dict(zip(distinct, importances(self.model, distinct), strict=True))
-            context["importance"] = lambda text: known[text] if text in known else importances(self.model, [text])[0]
+            measure = partial(importances, self.model, by_deletion=self.by_deletion)
+            known = dict(zip(distinct, measure(distinct), strict=True))
+            context["importance"] = lambda text: known[text] if text in known else measure([text])[0]
         results = []
         for text, gold in zip(texts, golds, strict=True):
             rng = Random(seed_from(self.seed, name, text))

@@ -39,13 +39,22 @@ _INPUTS = ["text", "gold", "count", "condition", "changed", "weight", "variant",
 
 
 def _variants(study: Study, base: System, mentions: pd.DataFrame) -> pd.DataFrame:
-    perturb = Perturber(base.corpus, base.model, base.seed, 1, study.params.fraction)
+    perturb = Perturber(
+        base.corpus, base.model, base.seed, 1, study.params.fraction, study.params.importance == "deletion"
+    )
     rows = pd.concat(perturb(name, mentions) for name in TRAINED_ON)
     return rows[rows["changed"]]
 
 
 def _key(study: Study, base: System, *parts: Any) -> str:
-    return key_of("mitigation", base.key, [lookup(name).key for name in TRAINED_ON], study.params.fraction, *parts)
+    return key_of(
+        "mitigation",
+        base.key,
+        [lookup(name).key for name in TRAINED_ON],
+        study.params.fraction,
+        study.params.importance,
+        *parts,
+    )
 
 
 def mitigated(study: Study, base: TrainedRanker, method: str, weight: float = 0.0) -> System:

@@ -87,29 +87,37 @@ def baselines(study: Study, corpus: Corpus, *families: str) -> list[System]:
     return [baseline(study, corpus, family, seed) for family in families for seed in study.params.seeds]
 
 
-def perturber(study: Study, system: System) -> Perturber:
-    return Perturber(system.corpus, system.model, system.seed, study.params.max_variants, study.params.fraction)
+def perturber(study: Study, system: System, by_deletion: bool = False) -> Perturber:
+    params = study.params
+    return Perturber(system.corpus, system.model, system.seed, params.max_variants, params.fraction, by_deletion)
 
 
-def _predict(study: Study, system: System, condition: str, pairs: bool) -> pd.DataFrame:
+def _predict(study: Study, system: System, condition: str, pairs: bool, importance: str) -> pd.DataFrame:
     corpus, params = system.corpus, study.params
+    by_deletion = importance == "deletion" and condition != "clean" and "importance" in lookup(condition).needs
 
     def compute() -> pd.DataFrame:
-        rows = perturber(study, system)(condition, corpus.mentions("test"))
+        rows = perturber(study, system, by_deletion)(condition, corpus.mentions("test"))
         candidates = retriever(study, corpus).candidates if pairs and isinstance(system.model, PairScorer) else None
         assert candidates or isinstance(system.model, Normalizer), f"{system.label} only scores pairs"
         return predict(system.model, rows, corpus.vocabulary, candidates)
 
     change = () if condition == "clean" else (lookup(condition).key, system.seed, params.max_variants, params.fraction)
-    key = key_of("predictions", system.key, corpus.key, change, pairs and params.retriever)
+    key = key_of("predictions", system.key, corpus.key, change, pairs and params.retriever, *[importance] * by_deletion)
     return system.labelled(study.cache.frame("predictions", key, compute))
 
 
-def predictions(study: Study, systems: Iterable[System], conditions: Sequence[str], pairs: bool = True) -> pd.DataFrame:
+def predictions(
+    study: Study,
+    systems: Iterable[System],
+    conditions: Sequence[str],
+    pairs: bool = True,
+    importance: str | None = None,
+) -> pd.DataFrame:
     """Per-prediction rows on the test split, cached for each system and condition."""
-    frames = []
+    frames, importance = [], importance or study.params.importance
     for system in systems:
         label = f"{system.label} on {system.corpus.name}"
-        frames += [_predict(study, system, condition, pairs) for condition in progress(conditions, label)]
+        frames += [_predict(study, system, condition, pairs, importance) for condition in progress(conditions, label)]
         system.release()
     return pd.concat(frames, ignore_index=True)

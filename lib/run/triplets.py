@@ -16,7 +16,7 @@ from lib.models.encoder import Encoder
 from lib.models.training import Schedule
 from lib.models.triplet import PIECES, train_triplet
 from lib.progress import progress
-from lib.run.cache import key_of
+from lib.run.cache import Cache, key_of
 from lib.run.rankers import Trained, trained_folder
 from lib.run.study import Study
 from lib.run.systems import System, dictionary, with_splitting
@@ -25,7 +25,7 @@ from lib.storage import fingerprint
 NAMES_PER_ENTRY = 2**16
 
 
-def name_vectors(study: Study, encoder: Encoder, revision: str, names: Sequence[str]) -> np.ndarray:
+def name_vectors(cache: Cache, encoder: Encoder, revision: str, names: Sequence[str]) -> np.ndarray:
     """Embedded in chunks, each a cache entry, so that a kill loses little."""
     vectors = np.empty((len(names), encoder.network.config.hidden_size), dtype=np.float32)
     for start in progress(range(0, len(names), NAMES_PER_ENTRY), "embedding the dictionary"):
@@ -33,15 +33,13 @@ def name_vectors(study: Study, encoder: Encoder, revision: str, names: Sequence[
         key = key_of(
             "vectors", revision, encoder.max_pieces, encoder.pooling, str(encoder.hardware), fingerprint(chunk)
         )
-        vectors[start : start + len(chunk)] = study.cache.array(
-            "vectors", key, partial(encoder.embed, chunk, mixed=True)
-        )
+        vectors[start : start + len(chunk)] = cache.array("vectors", key, partial(encoder.embed, chunk, mixed=True))
     return vectors
 
 
 def dense_search(study: Study, corpus: Corpus, checkpoint: Checkpoint, split: str = "test") -> DenseSearch:
     encoder, names = Encoder(checkpoint, None, study.hardware, PIECES), dictionary(study, corpus, split)
-    return DenseSearch(encoder, names, name_vectors(study, encoder, checkpoint.revision, names.names))
+    return DenseSearch(encoder, names, name_vectors(study.cache, encoder, checkpoint.revision, names.names))
 
 
 def uses_chemical_encoder(study: Study, corpus: Corpus) -> bool:
