@@ -13,3 +13,7 @@ attack_datasets: [ncbi, bc5cdr-chemical]
 attack_gallery: 5000
 search_items: 100
 hardened_rate: 3.0e-5
+ugt_datasets: [cadec, psytar, smm4h]
+ugt_encoder: sentence-transformers/all-MiniLM-L6-v2
+kernel_encoder: sentence-transformers/all-MiniLM-L6-v2
+bert_rate: 2.0e-4

@@ -27,3 +27,11 @@ sweep_rate: 1.0e-5
 search_items: 1000
 search_budget: 300
 hardened_rate: 1.0e-5
+ugt_datasets: [cadec, psytar, smm4h]
+transformer_folds: 0
+recurrent_epochs: 30
+recurrent_rate: 3.0e-3
+ugt_encoder: google-bert/bert-base-uncased
+kernel_encoder: sentence-transformers/all-MiniLM-L6-v2
+bert_epochs: 20
+bert_rate: 5.0e-5

@@ -14,3 +14,8 @@ probe_items: 20
 search_items: 6
 search_budget: 9
 hardened_epochs: 1
+ugt_concepts: 12
+ugt_folds: 1
+transformer_folds: 0
+recurrent_epochs: 2
+bert_epochs: 1

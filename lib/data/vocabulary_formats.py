@@ -147,3 +147,30 @@ def read_obo_with_synonyms(path: Path, encoding: str | None = None) -> tuple[Voc
 def read_obo(path: Path, encoding: str | None = None) -> Vocabulary:
     """The live terms of an OBO ontology, with synonyms of every scope, `alt_id` and `is_a`."""
     return read_obo_with_synonyms(path, encoding)[0]
+
+
+_CODED_SOURCES = {"MSH": "", "OMIM": "", "HPO": "", "MDR": "MDR:", "SNOMEDCT_US": "SNOMEDCT:", "SNOMEDCT": "SNOMEDCT:"}
+
+
+def read_mrconso(path: Path, encoding: str | None = None) -> Vocabulary:
+    """UMLS concepts with their English, unsuppressed names. MeSH, OMIM, HPO, MedDRA and SNOMED codes are alternates."""
+    tally: Counter[str] = Counter()
+    names: dict[str, list[str]] = {}
+    codes: dict[str, list[str]] = {}
+    for number, line in numbered_lines(path, encoding):
+        if not line.strip():
+            continue
+        if len(fields := line.split("|")) < 18:
+            raise InputError(path, number, f"expected the 18 fields of MRCONSO.RRF; found {len(fields)}")
+        cui, language, source, code, name, suppressed = (fields[at].strip() for at in (0, 1, 11, 13, 14, 16))
+        if source in _CODED_SOURCES:
+            codes.setdefault(cui, []).append(_CODED_SOURCES[source] + code)
+        if language != "ENG" or suppressed in ("O", "E", "Y"):
+            tally["name not in English, or suppressed"] += 1
+        elif not cui or not name:
+            raise InputError(path, number, "the row has no CUI or no name")
+        else:
+            preferred = (fields[2], fields[4], fields[6]) == ("P", "PF", "Y")
+            known = names.setdefault(cui, [])
+            known.insert(0 if preferred else len(known), name)
+    return collect(path, (Concept(cui, distinct(n), distinct(codes.get(cui, ()))) for cui, n in names.items()), tally)

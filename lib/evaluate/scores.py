@@ -95,20 +95,28 @@ def mean_over_conditions(rows: pd.DataFrame, metric: str, label: str) -> pd.Data
 
 
 def contrast(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """A metric on `first` minus the same on `second`, which holds the same mentions, with paired resamples."""
+    """A metric on `first` minus the same on `second`, for each dataset and model.
 
-    def resampled(rows: pd.DataFrame) -> np.ndarray:
-        columns = Columns(rows)
-        numerator, denominator = ((columns.weight * term)[:, None] for term in METRICS[metric](columns))
-        return resampled_ratios(numerator, denominator, rows["text"])[:, 0]
-
-    cells = []
-    for (key, ours), (_, theirs) in zip(groups(first), groups(second), strict=True):
-        if set(ours["text"]) != set(theirs["text"]):
-            raise ValueError(f"{key} does not hold the same mentions on both sides")
-        gaps = resampled(ours) - resampled(theirs)
+    Mentions are resampled from both sides at once, so the interval is paired as far as the sides share them.
+    """
+    others, cells = dict(list(second.groupby(["dataset", "model"]))), []
+    for key, ours in groups(first):
+        both = pd.concat([ours, others[key[:2]]])
+        columns, sides = Columns(both), np.repeat(np.eye(2), [len(ours), len(both) - len(ours)], axis=0)
+        numerators, denominators = ((columns.weight * term)[:, None] * sides for term in METRICS[metric](columns))
+        gaps = resampled_ratios(numerators, denominators, both["text"]) @ [1, -1]
         cells.append((*key, "all", f"{metric}_difference", *summarize(gaps[0], gaps[1:]), count_mentions(ours), np.nan))
     return pd.DataFrame(cells, columns=COLUMNS)
+
+
+def not_run(
+    table: pd.DataFrame, columns: Iterable[tuple[str, str]], models: Sequence[str], metric: str
+) -> pd.DataFrame:
+    """Cells without a value, for each (dataset, condition) and model that the table lacks."""
+    present = set(zip(table["dataset"], table["condition"], table["model"], strict=True))
+    absent = [(*column, model) for column in columns for model in models if (*column, model) not in present]
+    cells = pd.DataFrame(absent, columns=["dataset", "condition", "model"]).assign(slice="all", metric=metric)
+    return cells.reindex(columns=COLUMNS)
 
 
 def difference(first: pd.DataFrame, second: pd.DataFrame, label: str, column: str = "hit") -> pd.DataFrame:

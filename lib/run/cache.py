@@ -32,6 +32,7 @@ VERSIONS = {
     "search": 1,
     "tuned": 1,
     "hardened": 1,
+    "classifier": 1,
 }
 RECEIPT = "receipt.json"
 

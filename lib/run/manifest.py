@@ -36,6 +36,15 @@ def commit() -> str | None:
         return None
 
 
+def without_folders(value: Any) -> Any:
+    """A manifest is made to be shared, so a path on this machine is cut to its last part."""
+    if isinstance(value, dict):
+        return {name: without_folders(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [without_folders(item) for item in value]
+    return Path(value).name if isinstance(value, str) and Path(value).expanduser().is_absolute() else value
+
+
 def peak_memory() -> int:
     """Of this process, in bytes."""
     if sys.platform == "win32":

@@ -47,6 +47,7 @@ class Params(BaseModel):
 
     max_variants: Count = _option(3, "Variants sampled for each mention and transformation")
     fraction: Share = _option(0.0, "Share of words that Drop, Repeat and Replace edit; 0 is one word")
+    importance: Literal["gradient", "deletion"] = _option("gradient", "How those, and Copy-One, choose a word")
 
     retriever: Literal["tfidf", "bm25"] = _option("tfidf", "Finds the ranker's ten candidates")
     ranker_encoders: list[Name] = _option([TINY], "Hugging Face names or folders", min_length=1)
@@ -86,6 +87,26 @@ class Params(BaseModel):
     hardened_epochs: Count = _option(2, "Of tuning the triplet encoder on mentions and their variants")
     hardened_rate: Rate = _option(1e-4, "Peak learning rate of that tuning")
     false_rejection: float = _option(0.05, "Share of dev mentions that the hardened model may reject", ge=0, lt=1)
+
+    ugt_datasets: list[Literal["cadec", "psytar", "smm4h", "hpo"]] = _option(
+        ["hpo"], "Corpora of the second paper", min_length=1
+    )
+    ugt_concepts: int = _option(150, "HPO terms whose lay synonyms are the phrases", ge=5)
+    ugt_folds: int = _option(0, "Folds that any row uses; 0 is all", ge=0)
+    transformer_folds: int = _option(2, "Folds that the fine-tuned rows use; 0 is all", ge=0)
+    smm4h_folder: Name | None = _option(None, "Your copy of SMM4H 2017 subtask 3")
+    cadec_folder: Name | None = _option(None, "Your copy of CADEC's brat files, for the custom folds")
+    elmo_folder: Name | None = _option(None, "Holds ELMo's *weights.hdf5 and *options.json")
+    word2vec_file: Name | None = _option(None, "Word vectors in word2vec format; trained on each fold if not given")
+    mrconso_file: Name | None = _option(None, "UMLS MRCONSO.RRF, for more terms in TF-IDF (MAX)")
+    recurrent_epochs: Count = _option(8, "For the GRU and LSTM rows; the best on dev is kept")
+    recurrent_rate: Rate = _option(1e-2, "Their peak learning rate")
+    recurrent_batch: Count = _option(64, "Their phrases in a step")
+    ugt_encoder: Name = _option(TINY, "Encoder of the fine-tuned and frozen rows")
+    kernel_encoder: Name = _option(TINY, "Sentence encoder of the kernel row")
+    bert_epochs: Count = _option(3, "For the fine-tuned rows; the best on dev is kept")
+    bert_rate: Rate = _option(3e-4, "Their peak learning rate")
+    bert_batch: Count = _option(64, "Their phrases in a step")
 
     @field_validator("*", mode="before")
     @classmethod

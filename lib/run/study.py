@@ -126,9 +126,11 @@ class Study:
         self._saved[file] = caption
         section = {
             "commit": self._commit,
-            "parameters": self.params.model_dump(exclude={"out", "cache"}),
+            "parameters": manifest.without_folders(self.params.model_dump(exclude={"out", "cache"})),
             "data": self.checksums,
-            "encoders": {name: checkpoint.revision for name, checkpoint in self._checkpoints.items()},
+            "encoders": {
+                manifest.without_folders(n): checkpoint.revision for n, checkpoint in self._checkpoints.items()
+            },
             "training_precision": str(self.hardware),
             "results": self._saved,
             "seconds": round(time.monotonic() - self._start),

@@ -1,0 +1,97 @@
+"""The second paper's folds. Each fold is a Corpus, so every probe of the first paper runs on it too."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lib.data.corpus import COLUMNS, Corpus
+from lib.data.phrases import lay_synonyms, read_askapatient, read_cadec_brat, read_psytar, read_smm4h
+from lib.data.sources import Sources
+from lib.data.text import Preprocessing
+from lib.data.vocabulary import Concept, Vocabulary
+
+FOLDS = 5
+DEV_SHARE = 0.1
+LOWER_CASE = Preprocessing(expand_abbreviations=False, strip_punctuation=False)
+PARTS = ("train", "validation", "test")
+FILES = {
+    "cadec": [f"askapatient/AskAPatient.fold-{fold}.{part}.txt" for fold in range(10) for part in PARTS],
+    "psytar": ["psytar/PsyTAR_dataset.xlsx"],
+}
+Split = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # train, dev, test
+
+
+@dataclass
+class Phrases:
+    """A corpus of phrases, split in one or more ways: `random`, `custom` or `official`."""
+
+    name: str
+    rows: pd.DataFrame
+    splits: dict[str, list[Split]]
+    tally: Counter[str] = field(default_factory=Counter)
+
+    def folds(self, umls: Vocabulary | None = None) -> dict[str, list[Corpus]]:
+        """`umls` adds its names for each code to the names that the data gives."""
+        return {way: [_corpus(self.name, split, umls) for split in splits] for way, splits in self.splits.items()}
+
+
+def _with_dev(train: pd.DataFrame, test: pd.DataFrame) -> Split:
+    chosen = np.random.default_rng(0).permutation(len(train)) < max(1, DEV_SHARE * len(train))
+    return train[~chosen], train[chosen], test
+
+
+def _by_assignment(rows: pd.DataFrame, fold_of: np.ndarray) -> list[Split]:
+    return [_with_dev(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(FOLDS)]
+
+
+def random_folds(rows: pd.DataFrame) -> list[Split]:
+    return _by_assignment(rows, np.random.default_rng(0).permutation(len(rows)) % FOLDS)
+
+
+def custom_folds(rows: pd.DataFrame) -> list[Split]:
+    """Each distinct phrase once, under its commonest code; each code with five or more phrases is dealt five ways."""
+    rows = rows.assign(text=rows["raw"].map(LOWER_CASE))
+    rows = rows.assign(uses=rows.groupby(["text", "gold"])["raw"].transform("size"))
+    rows = rows.sort_values(["uses", "gold", "text", "raw"], ascending=[False, True, True, True]).drop_duplicates(
+        "text"
+    )
+    rows = rows[rows.groupby("gold")["text"].transform("size") >= FOLDS]
+    rows = rows.iloc[np.random.default_rng(0).permutation(len(rows))].sort_values("gold", kind="stable")
+    return _by_assignment(rows, np.arange(len(rows)) % FOLDS)
+
+
+def _corpus(name: str, split: Split, umls: Vocabulary | None) -> Corpus:
+    def terms(code: str) -> tuple[str, ...]:
+        cui = umls.resolve(("MDR:" if name == "smm4h" else "SNOMEDCT:") + code) if umls else None
+        return umls[cui].names if umls and cui else ()
+
+    named = pd.concat(split).groupby("gold")["name"].agg(lambda names: tuple(dict.fromkeys(map(LOWER_CASE, names))))
+    vocabulary = Vocabulary(Concept(code, names + terms(code)) for code, names in named.items())
+    frames = (part.assign(document="", text=part["raw"].map(LOWER_CASE))[COLUMNS] for part in split)
+    return Corpus(name, vocabulary, dict(zip(("train", "dev", "test"), frames, strict=True)), LOWER_CASE)
+
+
+def load_phrases(
+    name: str, sources: Sources, folders: Mapping[str, str | None], hpo_concepts: int = 150
+) -> Phrases | None:
+    """None for SMM4H without its folder. CADEC's custom folds come from the brat files if their folder is given."""
+    folder = Path(given).expanduser() if (given := folders.get(name)) else None
+    if name == "smm4h":
+        if folder is None:
+            return None
+        train, test = read_smm4h(folder)
+        return Phrases(name, pd.concat([train, test]), {"official": [_with_dev(train, test)]})
+    if name == "cadec":
+        files = [read_askapatient(sources.fetch(file)) for file in FILES[name]]
+        random = list(zip(files[::3], files[1::3], files[2::3], strict=True))
+        rows, tally = read_cadec_brat(folder) if folder else (pd.concat(files[2::3]), Counter())
+    else:
+        rows, tally = (
+            read_psytar(sources.fetch(FILES[name][0])) if name == "psytar" else (lay_synonyms(hpo_concepts), Counter())
+        )
+        random = random_folds(rows)
+    return Phrases(name, rows, {"random": random, "custom": custom_folds(rows)}, tally)
