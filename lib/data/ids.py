@@ -14,7 +14,7 @@ def clean_id(raw: str) -> str:
 
 def parse_gold(raw: str, tally: Counter[str]) -> str:
     """The gold ids of one mention, joined by `|`; empty if it has no concept."""
-    parts = re.split(r"[|+]", raw)
+    parts = re.split(r"[|+;,]", raw)
     ids = [clean_id(part) for part in parts]
     linked = [id_ for id_ in ids if id_.lower() not in NO_CONCEPT]
     oddities = {

@@ -16,7 +16,7 @@ _TEXT = re.compile(r"([^|\t]+)\|([A-Za-z_]+)\|(.*)")
 class Annotation(NamedTuple):
     text: str
     type: str
-    gold: str | None  # None if the line has no id column
+    gold: str | None  # None if the line gives no id
     line: int
     start: int | None = None  # in the document's text, if the offsets are right
 
@@ -39,7 +39,7 @@ def _annotation(path: Path, number: int, fields: list[str], document: Document, 
     start, end = int(fields[1]), int(fields[2])
     placed = document.text[start:end] == fields[3]
     tally["offsets that do not give the mention's text"] += bool(document.text) and not placed
-    gold = parse_gold(fields[5], tally) if len(fields) > 5 else None
+    gold = parse_gold(fields[5], tally) if len(fields) > 5 and fields[5].strip() else None
     return Annotation(text, fields[4].strip() if len(fields) > 4 else "", gold, number, start if placed else None)
 
 

@@ -29,6 +29,13 @@ class Checkpoint:
         files = [self.folder / name for name in _TOKENIZER + _SETTINGS + _WEIGHTS]
         return fingerprint([(path.name, file_sha256(path)) for path in files if path.is_file()])
 
+    @property
+    def classifier_outputs(self) -> int:
+        """0 for a plain encoder."""
+        config = _read_json(self.folder / "config.json")
+        classifies = any(name.endswith("SequenceClassification") for name in config.get("architectures") or ())
+        return len(config.get("id2label", "01")) * classifies
+
 
 def _holds(folder: Path, names: tuple[str, ...]) -> bool:
     return any((folder / name).is_file() for name in names)

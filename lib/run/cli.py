@@ -1,10 +1,13 @@
 """The `normprobe` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from lib import __version__
 from lib.errors import NormprobeError
@@ -31,26 +34,122 @@ def _add_reproduce(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_reproduce)
 
 
+def _options(args: argparse.Namespace, *others: str) -> dict[str, Any]:
+    return {name: value for name, value in vars(args).items() if name not in ("run", "argv", "model", *others)}
+
+
+def _normalize(args: argparse.Namespace) -> int:
+    from lib.run.audit import normalize
+
+    with redirect_stdout(sys.stderr):  # whatever a user's model prints is not part of the table
+        table = normalize(model=args.model or "tfidf", **_options(args))
+    sys.stdout.buffer.write(table.to_csv(sep="\t", index=False, lineterminator="\n").encode())
+    return 0
+
+
+def _audit(args: argparse.Namespace) -> int:
+    from lib.models.outside import PredictionsFile
+    from lib.run.audit import Audit
+
+    if not args.out and not args.export:
+        raise NormprobeError("audit needs --out DIR, or --export FILE")
+    job = Audit(**_options(args, "out", "export", "predictions", "compare", "resume", "fail_under", "fail_on"))
+    if args.export:
+        job.export(args.export)
+        print(f"{len(job.texts):,} mentions are in {args.export}. Link them, then rerun with --predictions FILE.")
+        return 0
+    models = [*map(PredictionsFile, args.predictions), *filter(None, [args.model])] or ["tfidf"]
+    command = shlex.join(["normprobe", *args.argv])
+    report = job.run(*models, *filter(None, [args.compare]), out=args.out, resume=args.resume, command=command)
+    print(*report.verdict, Path(args.out) / "report.html", sep="\n")
+    if args.fail_under is not None and (found := report.headline(args.fail_on))[1] < args.fail_under:
+        print(f"failed: {found[0]} is {found[1]:.4f}, under {args.fail_under:g}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _share(text: str) -> float:
+    """A fraction; a number over 1 is a percentage."""
+    value = float(text.removesuffix("%"))
+    if not 0 <= value <= 100:
+        raise argparse.ArgumentTypeError("expected a fraction such as 0.85, or a percentage")
+    return value / 100 if value > 1 or text.endswith("%") else value
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("mentions", metavar="MENTIONS", help="CSV, TSV, xlsx, JSON Lines, one a line, PubTator, BioC or .concept")
+    add("--vocabulary", required=True, metavar="V", help="a table of id and name, id||name, CTD, MeSH, OBO or MRCONSO")
+    add("--model", metavar="M", help="tfidf (default), bm25, exact, an encoder, a saved model, or module:function")
+    add("--pooling", choices=["mean", "cls"], default="mean", help="of an encoder; SapBERT needs cls")
+    add("--train", metavar="FILE", help="labelled mentions that extend the dictionary")
+    add("--type", help="keep one type of annotation, such as Disease")
+    add("--no-abbreviations", dest="abbreviations", action="store_false", help="do not expand from the abstract")
+    for title, prefix, formats, columns in (
+        ("mentions", "", "lines, pubtator, bioc or concept", ("mention", "id")),
+        (
+            "vocabulary",
+            "vocabulary-",
+            "dictionary, ctd, mesh, obo or mrconso",
+            ("id", "name", "synonym", "parent", "alternate"),
+        ),
+    ):
+        add = parser.add_argument_group(f"if a file of {title} is ambiguous").add_argument
+        add(f"--{prefix}format", metavar="F", help=f"table, xlsx, jsonl, {formats}")
+        add(f"--{prefix}encoding", metavar="E", help="such as cp1250")
+        add(f"--{prefix}separator", metavar="S", help="one character, or tab")
+        add(f"--{prefix}sheet", metavar="NAME", help="of a workbook")
+        add(
+            f"--{prefix}no-header", dest=f"{prefix}header".replace("-", "_"), action="store_false", help="row 1 is data"
+        )
+        for column in columns:
+            add(f"--{prefix}{column}-column", metavar="C", help="a header, a number from 1, or none")
+
+
+def _add_audit(parser: argparse.ArgumentParser) -> None:
+    _add_inputs(parser)
+    add = parser.add_argument
+    add("--out", metavar="DIR", help="for report.html, summary.csv and predictions.csv")
+    add("--compare", metavar="M", help="a second model, with paired intervals")
+    add("--export", metavar="FILE", help="write the perturbed mentions (.tsv or .jsonl) and stop")
+    add("--predictions", metavar="FILE", action="append", default=[], help="answers to an export, as the model")
+    add("--resume", action="store_true", help="reuse the answers that a failed run left in --out")
+    add("--probes", metavar="A,B", help="run only these")
+    add("--max-variants", type=int, default=3, metavar="N", help="for each mention and probe (default 3)")
+    add("--seed", type=int, default=0)
+    add("--domain", choices=["disease", "chemical"], default="disease", help="the words that concatenation appends")
+    add("--wrong-type", metavar="FILE", help="mentions of another type, which should be rejected")
+    add("--fail-under", type=_share, metavar="X", help="exit with 1 if the first model scores under X")
+    add("--fail-on", choices=["auto", "accuracy", "stability"], default="auto", help="auto: accuracy if there is gold")
+    parser.set_defaults(run=_audit)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("normprobe", description="Can a biomedical concept normalizer be trusted?")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_reproduce(commands.add_parser("reproduce", help="run the notebooks, resuming from the cache"))
+    _add_inputs(normalize := commands.add_parser("normalize", help="link a file of mentions"))
+    normalize.set_defaults(run=_normalize)
+    _add_audit(commands.add_parser("audit", help="probe a model on your own files"))
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 1 a failed check, and 2 an error."""
-    args = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else list(argv)
+    args = build_parser().parse_args(argv, argparse.Namespace(argv=argv))
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
         try:
             return args.run(args)
+        except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+            return 0
         except (NormprobeError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
-            print("interrupted; the same command resumes", file=sys.stderr)
+            print("interrupted; the same command resumes (for audit, with --resume)", file=sys.stderr)
             return 130
 
 

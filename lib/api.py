@@ -1,0 +1,40 @@
+"""The public Python surface, which later releases keep working. docs/audit.md and docs/extending.md describe it."""
+
+from typing import Any
+
+from lib.data.user_files import read_mentions, read_vocabulary
+from lib.data.vocabulary import Concept, Vocabulary
+from lib.errors import InputError, InputWarning, ModelError, NormprobeError, ParameterError
+from lib.models.outside import PredictionsFile
+from lib.perturb import register, register_chain
+from lib.protocols import Answer, Hit
+from lib.run.audit import Audit, Report, audit, normalize
+
+__all__ = [
+    "Answer",
+    "Audit",
+    "Concept",
+    "Hit",
+    "InputError",
+    "InputWarning",
+    "ModelError",
+    "NormprobeError",
+    "ParameterError",
+    "PredictionsFile",
+    "Report",
+    "Vocabulary",
+    "audit",
+    "load_hardened",
+    "normalize",
+    "read_mentions",
+    "read_vocabulary",
+    "register",
+    "register_chain",
+]
+
+
+def load_hardened(folder: Any) -> Any:
+    """A saved hardened normalizer, with `normalize(mentions)` and `save(folder)`."""
+    from lib.models.hardened import Hardened
+
+    return Hardened.load(folder)

@@ -1,0 +1,74 @@
+"""An audit's inputs and its scores. The inputs depend on no audited model, so any two models are paired."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from lib.data.corpus import Corpus
+from lib.evaluate.detection import score_auroc
+from lib.evaluate.scores import METRICS, contrast, mean_over_conditions, score, select
+from lib.perturb import KEEPING, TRANSFORMATIONS, Perturber
+from lib.perturb.probe_sets import CHANGING, PROBE_SETS, REJECTION, Setting, probe_rows
+from lib.perturb.registry import lookup
+from lib.progress import progress
+
+STABILITY = {"agreement": METRICS["concept_agreement"], "changed": METRICS["changed"], "rejected": METRICS["rejected"]}
+ACCURACY = ["acc1", "acc1_strict", "acc1_change"]
+
+
+def available_probes() -> list[str]:
+    edits = [name for name, transformation in TRANSFORMATIONS.items() if not transformation.edits_candidate]
+    return [*KEEPING, *(name for name in edits if name not in KEEPING), *PROBE_SETS]
+
+
+def kind_of(probe: str) -> str:
+    return "change" if probe in CHANGING else "reject" if probe in REJECTION else lookup(probe).kind
+
+
+def plan(
+    corpus: Corpus, mentions: pd.DataFrame, perturber: Perturber, setting: Setting, probes: Sequence[str]
+) -> pd.DataFrame:
+    """Every input row. `mentions` are distinct, and hold none whose gold is "no concept"."""
+    frames = []
+    for name in progress(["clean", *probes], "perturbing"):
+        if name in PROBE_SETS:
+            frames.append(probe_rows(name, setting).assign(labelled=True, unseen_string=False, unseen_concept=False))
+        elif len(mentions):
+            frames.append(perturber(name, mentions))
+    rows = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
+    return rows.assign(dataset=corpus.name, hidden=rows["hidden"].fillna("") if "hidden" in rows else "")
+
+
+def summarize(rows: pd.DataFrame, unseen: bool) -> pd.DataFrame:
+    """The long table. Accuracy is over the labelled mentions, and stability over all."""
+    edits = rows[~rows["condition"].isin(PROBE_SETS)]
+    clean, unlinkable = select(rows, condition="clean"), select(rows, condition=REJECTION)
+    keeping = edits[edits["changed"] & edits["condition"].isin(KEEPING)]
+    slices = ["all", "changed", *(["unseen_string", "unseen_concept"] if unseen else [])]
+    pairs = {"agreement": METRICS["concept_agreement"]} | ({"acc1": METRICS["acc1"]} if clean["labelled"].any() else {})
+    tables = [
+        score(edits[edits["labelled"]], ACCURACY, slices),
+        score(edits, STABILITY, slices[:2]),
+        mean_over_conditions(keeping, "concept_agreement", "answer_keeping").assign(
+            slice="changed", metric="agreement"
+        ),
+        mean_over_conditions(keeping[keeping["labelled"]], "acc1_change", "answer_keeping").assign(slice="changed"),
+        score(select(rows, condition=CHANGING), pairs),
+        score(unlinkable, ["rejected"]),
+        score_auroc(clean, unlinkable),
+    ]
+    return pd.concat([table for table in tables if len(table)], ignore_index=True)
+
+
+def compare(rows: pd.DataFrame, first: str, second: str) -> pd.DataFrame:
+    """Paired differences, `first` minus `second`: on all clean mentions, and on those that each edit changes."""
+    rows = rows[~rows["condition"].isin(PROBE_SETS) & (rows["changed"] | (rows["condition"] == "clean"))]
+    metric = "acc1" if rows["labelled"].any() else "concept_agreement"
+    rows = rows[rows["labelled"]] if metric == "acc1" else rows
+    label, tables = f"{first} - {second}", []
+    for condition, part in rows.groupby("condition", sort=False):
+        sides = (part[part["model"] == model].assign(model=label) for model in (first, second))
+        tables.append(
+            contrast(next(sides), next(sides), metric).assign(slice="all" if condition == "clean" else "changed")
+        )
+    return pd.concat(tables).assign(metric=f"{metric.removeprefix('concept_')}_difference")

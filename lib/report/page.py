@@ -1,0 +1,123 @@
+"""An audit as one self-contained HTML page, with its verdict, and as CSV files that are safe in a spreadsheet."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from lib.evaluate.audit import kind_of
+from lib.evaluate.scores import select
+from lib.perturb import KEEPING
+from lib.report.tables import show
+
+TOLERATED_LOSS = 0.02  # of accuracy, averaged over the answer-keeping probes
+TOLERATED_FLIPS = 0.05  # of answers, without gold ids
+GOOD_AUROC = 0.95
+EXAMPLES = 12
+
+
+def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def quoted(value: Any) -> Any:
+        return "'" + value if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    return frame.assign(
+        **{name: frame[name].map(quoted) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    )
+
+
+class Cells:
+    """Look-up in a long table; None where a cell was not measured."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._cells = {(row.model, row.condition, row.metric, row.slice): row for row in table.itertuples()}
+
+    def __call__(self, model: str, condition: str, metric: str, slice_: str = "all") -> Any:
+        return self._cells.get((model, condition, metric, slice_))
+
+
+def _accuracy(cell: Cells, model: str, baseline: str) -> tuple[str, str]:
+    if not (clean := cell(model, "clean", "acc1")):
+        return "note", "There are no gold ids, so this audit measures stability alone, not whether answers are right."
+    text = f"Accuracy is {show(clean)} percent on {clean.n:,} mentions"
+    if not (gap := cell(f"{model} - {baseline}", "clean", "acc1_difference")):
+        return "note", text + "."
+    mark, words = ("good", "above") if gap.low > 0 else ("bad", "below") if gap.high < 0 else ("note", "level with")
+    return mark, f"{text}: {words} TF-IDF, with a difference of {show(gap)} points."
+
+
+def _stability(table: pd.DataFrame, cell: Cells, model: str) -> tuple[str, str]:
+    metric = "acc1_change" if cell(model, "answer_keeping", "acc1_change", "changed") else "agreement"
+    if not (mean := cell(model, "answer_keeping", metric, "changed")):
+        return "note", "No answer-keeping probe changed a mention, so stability was not measured."
+    worst = select(table, model=model, condition=KEEPING, metric=metric, slice="changed").nsmallest(1, "value").iloc[0]
+    least = -TOLERATED_LOSS if metric == "acc1_change" else 1 - TOLERATED_FLIPS
+    mark, word = ("good", "Stable") if mean.value >= least else ("bad", "Fragile")
+    effect = (
+        f"change accuracy by {show(mean)} points"
+        if metric == "acc1_change"
+        else f"keep {show(mean)} percent of answers"
+    )
+    return mark, f"{word}: harmless edits {effect} on average. The worst is {worst.condition}, at {show(worst, False)}."
+
+
+def _abstention(table: pd.DataFrame, cell: Cells, model: str) -> tuple[str, str]:
+    if (aurocs := select(table, model=model, metric="auroc")).empty:
+        return "note", "No probe for abstention was run."
+    worst = aurocs.nsmallest(1, "value").iloc[0]
+    mark, words = ("good", "tell") if worst.value >= GOOD_AUROC else ("bad", "do not always tell")
+    rejected = show(cell(model, worst.condition, "rejected"), False)
+    return mark, (
+        f"Its scores {words} real mentions from input with no concept: the lowest AUROC is {show(worst)} percent, "
+        f"on {worst.condition}, of which it rejects {rejected} percent."
+    )
+
+
+def verdict(table: pd.DataFrame, model: str, baseline: str) -> list[tuple[str, str]]:
+    """Findings on accuracy, stability and abstention, each marked good, bad or note."""
+    cell = Cells(table)
+    return [_accuracy(cell, model, baseline), _stability(table, cell, model), _abstention(table, cell, model)]
+
+
+def _mistakes(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    rows = rows[~rows["abstained"]].sort_values("score", ascending=False, kind="stable")
+    harmless = rows[rows["condition"].isin(KEEPING) & rows["changed"] & (rows["concept"] != rows["clean_concept"])]
+    found = {
+        "Wrong on the mention as written": rows[(rows["condition"] == "clean") & rows["labelled"] & ~rows["hit"]],
+        "Changed by a harmless edit": harmless[(harmless["clean_hit"] & ~harmless["hit"]) | ~harmless["labelled"]],
+        "Answered, though there is no concept": rows[rows["condition"].isin(["nil", "wrong_type", "word_salad"])],
+    }
+    return {title: part.drop_duplicates("text")[:EXAMPLES] for title, part in found.items() if len(part)}
+
+
+def render(
+    table: pd.DataFrame,
+    rows: pd.DataFrame,
+    models: Sequence[str],
+    baseline: str,
+    probes: Sequence[str],
+    settings: Mapping[str, Any],
+    notes: Sequence[str],
+) -> str:
+    """`models` are those audited; the baseline may be one of them."""
+    templates = jinja2.FileSystemLoader(Path(__file__).parent)
+    page = jinja2.Environment(loader=templates, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
+        "audit.html.j2"
+    )
+    return page.render(
+        cell=Cells(table),
+        show=show,
+        audited=models,
+        models=list(dict.fromkeys([*models, baseline])),
+        differences=table["model"][table["metric"].str.endswith("_difference")].unique().tolist(),
+        labelled=bool((table["metric"] == "acc1_strict").any()),
+        verdicts={model: verdict(table, model, baseline) for model in models},
+        probes=[(probe, kind_of(probe)) for probe in probes],
+        mistakes={model: _mistakes(rows[rows["model"] == model]) for model in models},
+        settings=settings,
+        notes=notes,
+        limits={"loss": TOLERATED_LOSS, "flips": TOLERATED_FLIPS, "auroc": GOOD_AUROC},
+    )
