@@ -27,6 +27,7 @@ from lib.storage import atomic, write_json
 FORMAT = 1
 SETTINGS_FILE = "hardened.json"
 PARTS = ("spelling", "sparse", "dense", "priors", "composites")
+SIGNALS = (*FEATURES, "share", "corrected", "bias")  # the best candidate's features, and how it was found
 _FEATURES_OF = {
     "sparse": ("sparse", "sparse_first", "words_covered", "words_needed", "numbers_differ"),
     "dense": ("dense", "dense_first", "dense_mean"),
@@ -40,7 +41,7 @@ class Settings:
 
     off: Sequence[str] = ()
     ranking: Sequence[float] = field(default_factory=lambda: [0.0] * len(FEATURES))  # a weight for each feature
-    confidence: Sequence[float] = ()  # a weight for each of `Reading.signals`
+    confidence: Sequence[float] = ()  # a weight for each of SIGNALS
     threshold: float = 0.0
 
 

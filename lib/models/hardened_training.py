@@ -1,6 +1,6 @@
 """Making the hardened normalizer: tune the encoder on train, then fit the ranking and the confidence on dev."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.optimize import minimize
-from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit, softmax
 from torch.nn import functional as F
 
 from lib.data.corpus import Corpus
@@ -18,11 +17,14 @@ from lib.data.vocabulary import Vocabulary
 from lib.models.dense import SCALE
 from lib.models.encoder import Encoder
 from lib.models.evidence import FEATURES, Evidence
-from lib.models.hardened import Hardened
+from lib.models.hardened import SIGNALS, Hardened
 from lib.models.training import Backward, History, Schedule, fit, shuffled_batches
 
 NEGATIVES = 6
-RIDGE = 0.05
+RIDGE = 0.2
+RANKING_PRIOR = {"sparse": 6.0, "dense": 12.0, "exact": 3.0, "exact_uses": 1.0}
+CONFIDENCE_PRIOR = {"sparse": 5.0, "dense": 5.0, "share": 2.0, "bias": -8.0}
+BOUNDS = {"numbers_differ": (None, 0), "corrected": (None, 0), "bias": (None, None)}  # any other weight is positive
 DECOY_SHARE = 0.1  # of the weight in the confidence fit that goes to inputs with no right answer
 
 
@@ -81,6 +83,20 @@ def tune_encoder(
     return fit(encoder.network, batches, step, dev_score, schedule, encoder.hardware, resume)
 
 
+def _fit(
+    loss: Callable[[np.ndarray], tuple[float, np.ndarray]], names: Sequence[str], prior: Mapping[str, float]
+) -> list[float]:
+    """Minimise a loss, shrinking toward the prior and keeping each weight's sign, so that a small dev set is safe."""
+    start = np.array([prior.get(name, 0.0) for name in names])
+
+    def penalised(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = loss(weights)
+        return value + RIDGE * ((weights - start) ** 2).sum(), gradient + 2 * RIDGE * (weights - start)
+
+    bounds = [BOUNDS.get(name, (0, None)) for name in names]
+    return minimize(penalised, start, jac=True, method="L-BFGS-B", bounds=bounds).x.round(4).tolist()
+
+
 def fit_ranking(model: Hardened, dev: pd.DataFrame, vocabulary: Vocabulary) -> Hardened:
     """The linear score under which the right candidates are likeliest, each distinct mention counting once."""
     found = [reading.candidates for reading in model.read(dev["text"].tolist())]
@@ -96,11 +112,9 @@ def fit_ranking(model: Hardened, dev: pd.DataFrame, vocabulary: Vocabulary) -> H
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         shares = softmax(features @ weights + padding, axis=1)
         hit = (shares * right).sum(axis=1, keepdims=True) + 1e-12
-        gradient = np.einsum("mc,mcf->f", shares - shares * right / hit, features)
-        return -np.log(hit).sum() + RIDGE * weights @ weights, gradient + 2 * RIDGE * weights
+        return -np.log(hit).sum(), np.einsum("mc,mcf->f", shares - shares * right / hit, features)
 
-    weights = minimize(loss, np.zeros(len(FEATURES)), jac=True, method="L-BFGS-B").x
-    return replace(model, settings=replace(model.settings, ranking=weights.round(4).tolist()))
+    return replace(model, settings=replace(model.settings, ranking=_fit(loss, FEATURES, RANKING_PRIOR)))
 
 
 def fit_confidence(model: Hardened, dev: pd.DataFrame, decoys: Sequence[str], vocabulary: Vocabulary) -> Hardened:
@@ -112,6 +126,10 @@ def fit_confidence(model: Hardened, dev: pd.DataFrame, decoys: Sequence[str], vo
     ]
     each_decoy = DECOY_SHARE / (1 - DECOY_SHARE) * dev["count"].sum() / len(decoys)
     weights = np.concatenate([dev["count"], np.full(len(decoys), each_decoy)])
-    curve = LogisticRegression(C=10, fit_intercept=False, max_iter=2000)
-    curve.fit([reading.signals for reading in readings], right, weights / weights.mean())
-    return replace(model, settings=replace(model.settings, confidence=curve.coef_[0].round(4).tolist()))
+    weights, signals = weights / weights.mean(), np.array([reading.signals for reading in readings])
+
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = signals @ coefficients
+        return weights @ (np.logaddexp(0, logits) - logits * right), (weights * (expit(logits) - right)) @ signals
+
+    return replace(model, settings=replace(model.settings, confidence=_fit(loss, SIGNALS, CONFIDENCE_PRIOR)))
