@@ -34,6 +34,7 @@ notebooks: .venv/.installed
 # Regenerates what is committed: figures/cpu and the notebooks' stored outputs.
 publish: .venv/.installed
 	$(BIN)/normprobe reproduce --profile cpu --store
+	$(BIN)/normprobe claims > docs/claims.md
 
 benchmarks: .venv/.installed
 	for script in tests/benchmarks/*.py; do $(BIN)/python $$script || exit 1; done

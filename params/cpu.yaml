@@ -17,3 +17,4 @@ ugt_datasets: [cadec, psytar, smm4h]
 ugt_encoder: sentence-transformers/all-MiniLM-L6-v2
 kernel_encoder: sentence-transformers/all-MiniLM-L6-v2
 bert_rate: 2.0e-4
+spread_seeds: [0, 1, 2]

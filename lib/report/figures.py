@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from lib.storage import atomic
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255"]
 MARKERS = "osD^vP<>"
+
+
+def _percent(value: float, _: int) -> str:
+    return f"{round(100 * value, 6) + 0:g}%"
 
 
 def _styles(values: pd.Series) -> dict[Any, dict[str, Any]]:
@@ -65,7 +68,7 @@ def dot_plot(
                 if rows["published"].notna().any():
                     axis.plot(rows["published"], heights, "kx", markersize=5, label="published")
         axis.set(yticks=range(len(order)), yticklabels=order, ylim=(len(order) - 0.5, -0.5))
-        axis.xaxis.set_major_formatter(PercentFormatter(1))
+        axis.xaxis.set_major_formatter(_percent)
         axis.locator_params(axis="x", nbins=4)
     figure.supxlabel(label, fontsize=10)
     return _legend(figure)
@@ -89,7 +92,7 @@ def curves(
             axis.plot(rows[x], rows["value"], markersize=3.5 * (len(rows) < 15), label=name, **styles[name])
             axis.fill_between(rows[x], rows["low"], rows["high"], color=styles[name]["color"], alpha=0.1, linewidth=0)
         axis.set_xscale("log" if log else "linear")
-        axis.yaxis.set_major_formatter(PercentFormatter(1))
+        axis.yaxis.set_major_formatter(_percent)
     figure.supxlabel(xlabel, fontsize=10)
     figure.supylabel(ylabel, fontsize=10)
     return _legend(figure)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from lib.errors import InputError
@@ -68,7 +69,8 @@ def wide(
     view = table.pivot(index=rows, columns=columns, values="text")
 
     def order(names: list[str]) -> pd.Index:
-        return table[names].drop_duplicates().set_index(names).index
+        labels = table[names].drop_duplicates()
+        return labels.iloc[np.argsort(pd.factorize(labels[names[0]])[0], kind="stable")].set_index(names).index
 
     return view.reindex(index=order(rows), columns=order(columns)).fillna("")
 

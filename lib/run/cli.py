@@ -19,7 +19,41 @@ def _reproduce(args: argparse.Namespace) -> int:
 
     flags = {name: getattr(args, name) for name in ("profile", "out", "cache") if getattr(args, name)}
     overrides = (read_params_file(args.file) if args.file else {}) | dict(args.parameter) | flags
-    print(reproduce(args.notebooks, overrides, args.store))
+    if args.dry_run:
+        from lib.run.jobs import dry_run
+
+        print(dry_run(args.notebooks, overrides))
+    elif args.scheduler:
+        from lib.run.cluster import reproduce_on_cluster
+
+        print(reproduce_on_cluster(args.scheduler, args.notebooks, overrides, args.store))
+    else:
+        print(reproduce(args.notebooks, overrides, args.store))
+    return 0
+
+
+def _verify(args: argparse.Namespace) -> int:
+    from lib.run.bundle import REFERENCE
+    from lib.run.verify import verify
+
+    lines, agrees = verify(args.folder, args.reference or REFERENCE, args.only and args.only.split(","), args.tolerance)
+    print(*lines, sep="\n")
+    return 0 if agrees else 1
+
+
+def _add_verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the results of a rerun")
+    parser.add_argument("--reference", type=Path, metavar="DIR", help="instead of the committed cpu results")
+    parser.add_argument("--only", metavar="A,B", help="just these tables, such as baselines,table1")
+    parser.add_argument("--tolerance", type=_share, metavar="X", help="one tolerance for every cell")
+    parser.set_defaults(run=_verify)
+
+
+def _claims(args: argparse.Namespace) -> int:
+    from lib.report.claims import claims_page
+    from lib.run.bundle import REFERENCE
+
+    sys.stdout.buffer.write(claims_page(args.folder or REFERENCE).encode())
     return 0
 
 
@@ -31,6 +65,8 @@ def _add_reproduce(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"))
     parser.add_argument("-f", "--file", type=Path, help="a YAML file of parameters")
     parser.add_argument("--store", action="store_true", help="also write the outputs into the source notebooks")
+    parser.add_argument("--dry-run", action="store_true", help="list the jobs, what is cached and what is missing")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the jobs on a Dask cluster with shared folders")
     parser.set_defaults(run=_reproduce)
 
 
@@ -132,6 +168,10 @@ def build_parser() -> argparse.ArgumentParser:
     _add_inputs(normalize := commands.add_parser("normalize", help="link a file of mentions"))
     normalize.set_defaults(run=_normalize)
     _add_audit(commands.add_parser("audit", help="probe a model on your own files"))
+    _add_verify(commands.add_parser("verify", help="compare a rerun with the committed results"))
+    claims = commands.add_parser("claims", help="print each claim of the papers with its verdict")
+    claims.add_argument("folder", nargs="?", type=Path, metavar="DIR", help="results (default: the committed ones)")
+    claims.set_defaults(run=_claims)
     return parser
 
 

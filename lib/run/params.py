@@ -54,6 +54,7 @@ class Params(BaseModel):
     ranker_epochs: Count = _option(2, "The best on dev is kept")
     ranker_rate: Rate = _option(3e-4, "Peak learning rate")
     ranker_batch: Count = _option(32, "Pairs in a step")
+    spread_seeds: list[Seed] = _option([], "For the spread of the first ranker over seeds; empty is seeds")
     freeze_words: bool = _option(True, "Leave a transformer's word embeddings untrained")
 
     triplet_encoders: list[Name] = _option([TINY], "Hugging Face names or folders", min_length=1)
@@ -75,6 +76,7 @@ class Params(BaseModel):
     )
     alpha: float = _option(0.75, "LSEC appends a sibling only if its cosine is under this", ge=-1, le=1)
 
+    mitigation_dataset: Dataset | None = _option(None, "The corpus of Table 6; else the first of datasets")
     entropy_weight: float = _option(0.1, "λ of entropic regularization", ge=0)
     lambdas: list[Annotated[float, Field(ge=0)]] = _option(
         [0.01, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 5.0], "The λ sweep", min_length=1
@@ -130,6 +132,13 @@ class Params(BaseModel):
     def _distinct(cls, value: Any) -> Any:
         if isinstance(value, list) and len(set(value)) < len(value):
             raise ValueError("a value is listed twice")
+        return value
+
+    @field_validator("ugt_datasets")
+    @classmethod
+    def _has_folds(cls, value: list[str]) -> list[str]:
+        if value == ["smm4h"]:
+            raise ValueError("smm4h has one official split, so list a corpus with folds beside it")
         return value
 
     @property

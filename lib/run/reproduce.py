@@ -1,5 +1,6 @@
 """Running the notebooks through papermill."""
 
+import logging
 import os
 import sys
 import time
@@ -10,8 +11,10 @@ from typing import Any
 import nbformat
 import papermill
 
+from lib.data.sources import default_cache
 from lib.errors import NormprobeError
 from lib.run.bundle import NOTEBOOKS, default_out
+from lib.run.needs import fetch_all
 from lib.run.params import load_params
 from lib.storage import write_text
 
@@ -48,6 +51,7 @@ def execute(notebook: Path, target: Path, parameters: Mapping[str, Any]) -> None
     """Run one notebook. `target` gets it with its outputs, up to the error if there is one."""
     os.environ.setdefault("NORMPROBE_PROGRESS", "terminal")
     target.parent.mkdir(parents=True, exist_ok=True)
+    logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns of each parameter that a notebook does not list
     try:
         papermill.execute_notebook(
             notebook,
@@ -76,16 +80,28 @@ def store_outputs(executed: Path, source: Path) -> None:
     write_text(source, nbformat.writes(notebook) + "\n")
 
 
-def reproduce(names: Sequence[str], overrides: Mapping[str, Any], store: bool = False) -> Path:
-    """Run notebooks in order and return the results folder. Finished work comes from the cache."""
-    notebooks, params = find_notebooks(names), load_params(**overrides)
-    out = Path(params.out).expanduser() if params.out else default_out(params.profile)
-    given = {name: getattr(params, name) for name, value in overrides.items() if value is not None}
+def run_in_order(notebooks: Sequence[Path], parameters: Mapping[str, Any], store: bool = False) -> None:
     for notebook in notebooks:
-        print(f"{notebook.stem} ({params.profile})", file=sys.stderr, flush=True)
-        start, target = time.monotonic(), out / "notebooks" / notebook.name
-        execute(notebook, target, given | {"profile": params.profile, "out": str(out)})
+        print(f"{notebook.stem} ({parameters['profile']})", file=sys.stderr, flush=True)
+        start, target = time.monotonic(), Path(parameters["out"]) / "notebooks" / notebook.name
+        execute(notebook, target, parameters)
         if store:
             store_outputs(target, notebook)
         print(f"  done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
-    return out
+
+
+def checked_parameters(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The overrides as typed values, with the profile and both folders made explicit."""
+    params = load_params(**overrides)
+    out, cache = params.out or default_out(params.profile), params.cache or default_cache()
+    given = {name: getattr(params, name) for name, value in overrides.items() if value is not None}
+    folders = {name: str(Path(path).expanduser().resolve()) for name, path in (("out", out), ("cache", cache))}
+    return given | {"profile": params.profile} | folders
+
+
+def reproduce(names: Sequence[str], overrides: Mapping[str, Any], store: bool = False) -> Path:
+    """Run notebooks in order and return the results folder. Finished work comes from the cache."""
+    notebooks, parameters = find_notebooks(names), checked_parameters(overrides)
+    fetch_all(load_params(**parameters), [notebook.stem for notebook in notebooks])
+    run_in_order(notebooks, parameters, store)
+    return Path(parameters["out"])

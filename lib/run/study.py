@@ -23,6 +23,7 @@ from lib.report.tables import with_published, write_table
 from lib.run import manifest
 from lib.run.bundle import PARAMS, default_out
 from lib.run.cache import Cache
+from lib.run.needs import fetch_all
 from lib.run.params import Params, load_params
 
 T = TypeVar("T")
@@ -70,8 +71,10 @@ class Study:
 
     @classmethod
     def open(cls, name: str, namespace: Mapping[str, Any]) -> "Study":
-        """From a notebook's `globals()`."""
-        return cls(name, **notebook_parameters(namespace))
+        """From a notebook's `globals()`. Whatever the notebook needs is fetched, or reported, before any work."""
+        study = cls(name, **notebook_parameters(namespace))
+        fetch_all(study.params, [name])
+        return study
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """Keep a value in memory for the rest of the run."""

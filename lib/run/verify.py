@@ -1,0 +1,66 @@
+"""Comparing a rerun's tables with reference ones, cell by cell."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lib.errors import InputError
+from lib.report.tables import CELL, read_table
+from lib.run.manifest import read_manifest
+
+UNTRAINED = ("corpus", "exact", "bm25", "tfidf", "constant")
+UNTRAINED_TOLERANCE = 0.001
+TRAINED_TOLERANCE = 0.015  # or half the width of the reference's interval, if that is more
+
+
+def tolerances(reference: pd.DataFrame) -> pd.Series:
+    """String matching repeats almost exactly. Training does not repeat across processors and precisions."""
+    trained = np.fmax(TRAINED_TOLERANCE, (reference["high"] - reference["low"]) / 2)
+    return trained.mask(reference["model"].isin(UNTRAINED), UNTRAINED_TOLERANCE)
+
+
+def compare_table(name: str, rerun: pd.DataFrame, reference: pd.DataFrame, tolerance: float | None) -> list[str]:
+    """A line for each reference cell that differs or is missing."""
+    reference = reference.assign(allowed=tolerances(reference) if tolerance is None else tolerance)
+    cells = reference.merge(rerun[[*CELL, "value", "n"]], "left", CELL, suffixes=("", "_rerun"))
+    lines = []
+    for row in cells.itertuples():
+        label = " / ".join(str(part) for part in (name, *(getattr(row, column) for column in CELL)) if pd.notna(part))
+        if pd.isna(row.value_rerun):
+            lines.append(f"missing  {label}")
+        elif abs(row.value_rerun - row.value) > row.allowed + 1e-9:
+            lines.append(f"differs  {label}: {row.value_rerun:.4f} against {row.value:.4f}, allowing {row.allowed:.4f}")
+        elif row.model in UNTRAINED and pd.notna(row.n) and row.n != row.n_rerun:
+            lines.append(f"differs  {label}: on {row.n_rerun:.0f} mentions against {row.n:.0f}")
+    return lines
+
+
+def _profiles(folder: Path) -> set[str]:
+    return {section["parameters"]["profile"] for section in read_manifest(folder)["notebooks"].values()}
+
+
+def verify(
+    folder: Path, reference: Path, only: Sequence[str] | None = None, tolerance: float | None = None
+) -> tuple[list[str], bool]:
+    """A report, and whether every cell of the reference is reproduced. Cells that were not run there are skipped."""
+    if not folder.is_dir():
+        raise InputError(folder, None, "is not a folder of results")
+    if not (names := only or sorted(path.stem for path in reference.glob("*.csv"))):
+        raise InputError(reference, None, "holds no result tables")
+    lines, total, failed = [], 0, 0
+    for name in names:
+        expected = read_table(reference / f"{name}.csv").dropna(subset="value")
+        total += len(expected)
+        if (folder / f"{name}.csv").exists():
+            lines += (found := compare_table(name, read_table(folder / f"{name}.csv"), expected, tolerance))
+            failed += len(found)
+        else:
+            lines.append(f"missing  {name}: all {len(expected)} cells")
+            failed += len(expected)
+    if (ours := _profiles(folder)) and (theirs := _profiles(reference)) and ours != theirs:
+        lines.append(
+            f"note: the rerun used the profile {', '.join(sorted(ours))}, and the reference {', '.join(sorted(theirs))}"
+        )
+    return [*lines, f"{total - failed:,} of {total:,} cells in {len(names)} tables agree"], not failed
