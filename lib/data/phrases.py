@@ -72,7 +72,7 @@ def read_cadec_brat(folder: Path) -> tuple[pd.DataFrame, Counter[str]]:
 
 
 def read_psytar(path: Path) -> tuple[pd.DataFrame, Counter[str]]:
-    """The four "Mapped" sheets. A row is kept if its first SNOMED column holds an id."""
+    """The four "Mapped" sheets. A row is kept if its first SNOMED column ends in a numeric id."""
     import openpyxl
 
     rows, tally = [], Counter[str]()
@@ -84,7 +84,7 @@ def read_psytar(path: Path) -> tuple[pd.DataFrame, Counter[str]]:
             raise InputError(path, 1, f"sheet {sheet.title!r} has no SNOMED column")
         for row in body:
             phrase, mapped = (str(row[at] or "").strip() if at < len(row) else "" for at in (3, columns[0]))
-            if phrase and (code := re.search(r"/\s*(\d{6,})\s*\]?\W*$", mapped)):
+            if phrase and (code := re.search(r"/\s*(\d{5,})\s*\]?\W*$", mapped)):
                 rows.append((phrase, code[1], re.sub(r"\s*(?:\([^()]*\))?\s*\[.*", "", mapped) or code[1]))
             elif phrase or mapped:
                 tally["no SNOMED id" if phrase else "no phrase"] += 1

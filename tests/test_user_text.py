@@ -1,0 +1,156 @@
+"""The second paper's data and models."""
+
+import json
+
+import h5py
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lib.data.folds import custom_folds, load_phrases
+from lib.data.phrases import read_cadec_brat, read_psytar
+from lib.data.sources import Sources
+from lib.data.vocabulary import Concept, Vocabulary
+from lib.data.vocabulary_formats import read_mrconso
+from lib.errors import InputError, ModelError
+from lib.evaluate.confusions import are_antonyms
+from lib.evaluate.scores import score
+from lib.models.classifiers.base import MaxSimilarity
+from lib.models.classifiers.elmo import Elmo
+from lib.models.classifiers.inputs import WordVectors, load_word2vec
+from lib.models.ranker_training import dev_accuracy
+from lib.run import classifiers
+
+
+@given(
+    st.lists(st.tuples(st.text("abAB ", min_size=1, max_size=4).filter(str.strip), st.sampled_from("XY")), min_size=30)
+)
+def test_no_phrase_crosses_a_custom_split(rows):
+    rows = pd.DataFrame([*rows, *((f"p{n}", "Z") for n in range(5))], columns=["raw", "gold"])
+    folds = [[[" ".join(raw.lower().split()) for raw in part["raw"]] for part in split] for split in custom_folds(rows)]
+    for train, dev, test in folds:
+        assert len({*train, *dev, *test}) == len(train) + len(dev) + len(test)
+        assert sorted(train + dev + test) == sorted(text for *_, tested in folds for text in tested)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "codes", "published"), [("cadec", 8662, 185, 0.6609), ("psytar", 6556, 166, 0.5604)]
+)
+def test_the_real_folds_and_exact_match(real_data, study, name, size, codes, published):
+    data = load_phrases(name, Sources(), {})
+    folds = {(name, way): corpora for way, corpora in data.folds().items()}
+    assert (len(data.rows), len(folds[name, "custom"][0].vocabulary)) == (size, codes)
+    random, custom = score(classifiers.cross_validate(study(), classifiers.exact, folds), ["acc1"])["value"]
+    assert random == pytest.approx(published, abs=0.02) and custom == 0
+
+
+def test_smm4h_from_a_folder(write, tmp_path):
+    assert load_phrases("smm4h", Sources(), {}) is None
+    write("task_3_normalization_training1.txt", "1\tso sleepy\t007\n2\tNA\t008\n")
+    write("task_3_normalization_training2.txt", "3\tdozing\t007\r\n")
+    with pytest.raises(InputError, match="no task_3_normalization_evaluation.txt"):
+        load_phrases("smm4h", Sources(), {"smm4h": tmp_path})
+    write("task_3_normalization_evaluation.txt", "4\tZzz\t007\n")
+    (fold,) = load_phrases("smm4h", Sources(), {"smm4h": tmp_path}).folds()["official"]
+    assert set(fold.known_before("test")["text"]) == {"so sleepy", "na", "dozing"}
+    assert fold.splits["test"][["text", "gold"]].to_numpy().tolist() == [["zzz", "007"]]
+    write("task_3_normalization_evaluation.txt", "4\tZzz\t007\n5\tno code\n")
+    with pytest.raises(InputError, match="evaluation.txt, line 2"):
+        load_phrases("smm4h", Sources(), {"smm4h": tmp_path})
+
+
+@pytest.mark.filterwarnings("ignore::lib.errors.InputWarning")
+def test_cadec_brat(write, tmp_path):
+    lines = [
+        "TT1\t1000001 | Sleepy | 3 9\tdozy café",
+        "TT2\tCONCEPT_LESS 10 14\todd",
+        "TT3\t1000002 | Ache |+ 1000003 | Leg | 1 2;5 9\tleg ache",
+        "TT4\t1000002 | Ache | or 1000003|Leg| 1 2\tsore",
+        "TT5\t1000002|Ache 2| 1 2;7 9\t2 aches",
+    ]
+    write("sct/a.ann", "\n".join(lines).encode("latin-1"))
+    rows, tally = read_cadec_brat(tmp_path)
+    assert rows.to_numpy().tolist() == [["dozy café", "1000001", "Sleepy"], ["2 aches", "1000002", "Ache 2"]]
+    assert tally == {"no concept": 1, "several concepts": 2}
+
+
+def test_psytar_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("WD-Mapped ")
+    sheet.append(["id", "drug", "sentence", "WDs", "UMLS1", "snomed-ct", "UMLS2", "SNOMED-CT"])
+    sheet.append([1, "d", 1, "zaps", "", "Shock feeling (finding) [A1/SNOMEDCT_US/FN/1000001]"])
+    sheet.append([2, "d", 1, "meh", "", "no code", "", "Apathy [A2/SNOMEDCT_US/FN/1000002]"])
+    book.save(tmp_path / "p.xlsx")
+    rows, tally = read_psytar(tmp_path / "p.xlsx")
+    assert rows.to_numpy().tolist() == [["zaps", "1000001", "Shock feeling"]] and tally == {"no SNOMED id": 1}
+
+
+def test_mrconso_adds_terms_for_a_code(write):
+    row = "C0000001|{}|{}|L|PF|S|Y|A||||{}|PT|{}|{}|0|{}||\n".format
+    rows = [row("ENG", "S", "MDR", "007", "Dozing", "N"), row("ENG", "P", "MSH", "D1", "Sleepiness", "N")]
+    umls = read_mrconso(write("MRCONSO.RRF", "".join([*rows, row("GER", "P", "X", "1", "Müde", "N")])))
+    assert list(umls) == [Concept("C0000001", ("Sleepiness", "Dozing"), ("MDR:007", "D1"))]
+    write("task_3_normalization_training.txt", "1\ta\t007\n2\tb\t007\n")
+    folder = write("task_3_normalization_evaluation.txt", "3\tc\t007\n").parent
+    (fold,) = load_phrases("smm4h", Sources(), {"smm4h": folder}).folds(umls)["official"]
+    assert fold.vocabulary["007"].names == ("007", "Sleepiness", "Dozing")
+
+
+def test_a_training_phrase_is_not_a_term_for_its_own_row():
+    features = MaxSimilarity(Vocabulary([Concept("1", ("Back pain", "back ache")), Concept("2", ("dry mouth",))]))
+    assert features(["back pain"])[0] == pytest.approx([1, 0])
+    assert 0 < features(["back pain"], training=True)[0, 0] < 0.5
+
+
+def test_elmo_matches_the_fixture(real_data):
+    folder = real_data / "elmo-fixture"
+    sentences = [batches[0].split() for batches in json.loads((folder / "sentences.json").read_text())]
+    for number, ours in enumerate(Elmo(folder).layers(sentences)):
+        with h5py.File(folder / f"lm_embeddings_{number}.hdf5") as expected:
+            assert ours[:, 2].numpy() == pytest.approx(np.concatenate(expected["0"][...], axis=-1), abs=1e-5)
+
+
+def test_elmo_trains_end_to_end_on_the_fixtures_weights(real_data, study, corpus):
+    run = study(elmo_folder=real_data / "elmo-fixture", recurrent_epochs=30, recurrent_batch=12)
+    model = classifiers.elmo(run, corpus, 0).model
+    assert dev_accuracy(model, corpus) > 3 / 18 and model.network.phrase.vectors.mixture.abs().sum() > 0
+
+
+def test_a_folder_without_elmo_is_named(tmp_path):
+    with pytest.raises(ModelError, match="weights.hdf5"):
+        Elmo(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (classifiers.recurrent, {}),
+        (classifiers.recurrent, {"cell": "lstm", "attention": False}),
+        (classifiers.frozen, {"similarity": True}),
+        (classifiers.bert, {"similarity": True}),
+        (classifiers.kernel, {}),
+    ],
+)
+def test_each_model_learns_reloads_and_ignores_its_batch(study, corpus, make, options):
+    first, again = (make(study(recurrent_epochs=12, recurrent_batch=12), corpus, 0, **options).model for _ in range(2))
+    assert dev_accuracy(first, corpus) > 0.7
+    together = first.class_scores(["lung pain", "z@", "cancer of the skin and more", " "])
+    assert again.class_scores(["lung pain"])[0] == pytest.approx(together[0], abs=1e-5)
+    assert first.without(["lung.pain"]).normalize(["lung pain"])[0].best.concept != "lung.pain"
+
+
+def test_a_users_vectors_reach_words_that_training_lacks(write):
+    vectors = WordVectors(load_word2vec(write("v.txt", "2 2\nache 1 0\nsore 0 1\n")), ["ache"])
+    inputs, lengths = vectors(["sore unknown", "ache"])
+    assert torch.equal(inputs, torch.tensor([[[0.0, 1], [0, 0]], [[1, 0], [0, 0]]])) and lengths.tolist() == [2, 1]
+    with pytest.raises(InputError, match="not a word2vec file"):
+        load_word2vec(write("v.txt", "hello\n"))
+
+
+def test_antonyms():
+    assert are_antonyms("Hypotension", "Hypertension") and are_antonyms("weight gain", "Weight decreased")
+    assert not are_antonyms("hypertension", "hypothermia") and not are_antonyms("loss of hair", "weight gain")
