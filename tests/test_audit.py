@@ -80,6 +80,13 @@ def test_an_audit_worked_by_hand(files):
     assert cell(table, model="lookup", condition="nil", metric="rejected").value == 1
 
 
+def test_abstaining_on_both_sides_of_a_minimal_pair_is_not_confusing_them(files):
+    table = audit(
+        *files, lambda texts: [None] * len(texts), compare=lambda texts: ["008"] * len(texts), probes=["minimal_pair"]
+    ).summary
+    assert table.query("condition == 'minimal_pair' and metric == 'agreement'")["value"].tolist() == [0, 1, 0]
+
+
 def test_without_gold_ids_only_stability_is_reported(files):
     report = audit(["breast tumor", "z@", "肝"], files[1], compare="exact")
     assert not report.summary["metric"].str.startswith("acc1").any() and "stability alone" in report.html

@@ -67,7 +67,7 @@ def read_cadec_brat(folder: Path) -> tuple[pd.DataFrame, Counter[str]]:
             elif len(codes) > 1:
                 tally["several concepts"] += 1
             else:
-                rows.append((match[2], *codes[0]))
+                rows.append((match[2], codes[0][0], codes[0][1]))
     return _frame(folder, rows), tally
 
 

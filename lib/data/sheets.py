@@ -93,7 +93,9 @@ def cell_text(value: Any) -> Any:
         return (
             str(int(value)) if abs(value) < 1e15 else Unreadable(f"{value:g} lost digits as a number; store it as text")
         )
-    text = " ".join(str(value).replace("\u200b", "").split())
+    text = " ".join(re.sub("[\0\u200b]", "", str(value)).split())
+    if re.search("[\ud800-\udfff]", text):
+        return Unreadable("the text holds half of a Unicode character")
     return match[1] if (match := re.fullmatch(r'="(.*)"', text)) else text  # how spreadsheets are made to keep 007
 
 
@@ -119,6 +121,7 @@ def _split(path: Path, lines: Sequence[str], separator: str, strict: bool = True
 def delimited_rows(path: Path, layout: Layout, columns: Mapping[str, Column], limit: int) -> list[Row]:
     """The separator is the one under which the header is recognised best, then the one that splits most evenly."""
     lines = [line for _, line in numbered_lines(path, layout.encoding, limit)]
+    lines = ["" if re.fullmatch(r"```\w*", line) else line for line in lines]  # the fence around a pasted table
     separator = {"tab": "\t", r"\t": "\t"}.get(layout.separator or "", layout.separator)
     if separator and len(separator) > 1:
         raise InputError(path, None, f"--{layout.prefix}separator must be one character, or `tab`")
@@ -131,8 +134,9 @@ def delimited_rows(path: Path, layout: Layout, columns: Mapping[str, Column], li
         width = len(header[1]) if header else 0
         return named, sum(len(cells) == width > 1 for _, cells in rows)
 
-    if separator is None and fit(separator := max(SEPARATORS, key=fit))[1] == 0:
-        separator = "\t"  # one column, whose commas are part of the text
+    if not separator:
+        best = max(SEPARATORS, key=fit)
+        separator = best if fit(best)[1] else "\t"  # else one column, whose commas are part of the text
     return _split(path, lines, separator)
 
 
@@ -151,7 +155,7 @@ def excel_rows(path: Path, layout: Layout, columns: Mapping[str, Column], limit:
     try:
         if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > limit:
             raise InputError(path, None, f"is over the limit of {limit / 2**20:,.0f} MiB unpacked; split it")
-        sheets = {}
+        sheets: dict[str, list[Row]] = {}
         for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # some programs record a wrong size
             sheets[sheet.title] = [(n, list(map(_excel_cell, row))) for n, row in enumerate(sheet.iter_rows(), 1)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -48,7 +49,7 @@ _VOCABULARY_COLUMNS = {
     "alternates": Column("--vocabulary-alternate-column", ("altid alternateid alternate",), required=False),
 }
 _DOCUMENT_READERS = {"pubtator": read_pubtator, "bioc": read_bioc, "concept": read_concept_files}
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 def _warn(message: str) -> None:
@@ -81,9 +82,10 @@ def _mention_format(path: Path, layout: Layout, named: bool) -> str:
 
 def _from_documents(path: Path, format_: str, layout: Layout, type_: str | None, expand: bool) -> Iterator[tuple]:
     documents, tally = _DOCUMENT_READERS[format_](path, layout.encoding, MAX_MENTION_BYTES)
-    for oddity in ("repeated document", "offsets that do not give the mention's text"):
-        if tally[oddity]:
-            _warn(f"{path}: {oddity}: {tally[oddity]}; the text is used, and a copy is read once")
+    if count := tally["repeated document"]:
+        _warn(f"{path}: exact copies of a document are read once ({count} found)")
+    if count := tally["offsets that do not give the mention's text"]:
+        _warn(f"{path}: where offsets do not give a mention's text, its text column is used ({count} found)")
     types = sorted({mention.type for document in documents for mention in document.annotations})
     if type_ and type_.casefold() not in map(str.casefold, types):
         raise InputError(path, None, f"has no mention of type {type_!r}; its types are {', '.join(types)}")

@@ -110,7 +110,8 @@ def _unescape(value: str) -> str:
 
 
 def _obo_terms(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, list[str]]]]:
-    start, tags = 0, None
+    start = 0
+    tags: dict[str, list[str]] | None = None
     for number, line in numbered_lines(path, encoding):
         if (line := line.strip()).startswith("["):
             if tags is not None:

@@ -1,6 +1,7 @@
 """An audit's inputs and its scores. The inputs depend on no audited model, so any two models are paired."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -14,6 +15,11 @@ from lib.progress import progress
 
 STABILITY = {"agreement": METRICS["concept_agreement"], "changed": METRICS["changed"], "rejected": METRICS["rejected"]}
 ACCURACY = ["acc1", "acc1_strict", "acc1_change"]
+
+
+def _same_answer(rows: Any) -> tuple[Any, int]:
+    """Abstaining on both sides of a minimal pair is not confusing them."""
+    return (rows.concept == rows.clean_concept) * (1 - rows.abstained), 1
 
 
 def available_probes() -> list[str]:
@@ -45,7 +51,7 @@ def summarize(rows: pd.DataFrame, unseen: bool) -> pd.DataFrame:
     clean, unlinkable = select(rows, condition="clean"), select(rows, condition=REJECTION)
     keeping = edits[edits["changed"] & edits["condition"].isin(KEEPING)]
     slices = ["all", "changed", *(["unseen_string", "unseen_concept"] if unseen else [])]
-    pairs = {"agreement": METRICS["concept_agreement"]} | ({"acc1": METRICS["acc1"]} if clean["labelled"].any() else {})
+    pairs = {"agreement": _same_answer} | ({"acc1": METRICS["acc1"]} if clean["labelled"].any() else {})
     tables = [
         score(edits[edits["labelled"]], ACCURACY, slices),
         score(edits, STABILITY, slices[:2]),

@@ -71,7 +71,7 @@ def tune_encoder(
         backward(torch.stack(losses).mean())
 
     def batches(rng: np.random.Generator) -> list[list[tuple[list[str], Choice]]]:
-        items = [([c.forms[0], c.forms[rng.integers(len(c.forms))]], c) for c in train]
+        items = [([c.forms[0], c.forms[int(rng.integers(len(c.forms)))]], c) for c in train]
         return [[items[row] for row in rows] for rows in shuffled_batches(len(items), schedule.batch, rng)]
 
     def dev_score() -> float:

@@ -29,7 +29,7 @@ def mitigation_loss(method: str, weight: float) -> Callable[[Tensor, Tensor], Te
         errors = F.nll_loss(logs[~changed], labels[~changed], reduction="sum") / (~changed).sum().clamp(min=1)
         return errors + weight * (logs.exp() * logs)[changed].sum() / changed.sum().clamp(min=1)
 
-    return {"augmented": augmented, "entropic": entropic, "invalid_class": F.cross_entropy}[method]
+    return F.cross_entropy if method == "invalid_class" else {"augmented": augmented, "entropic": entropic}[method]
 
 
 def add_invalid_class(encoder: Encoder) -> None:

@@ -24,7 +24,7 @@ def canonical(text: str) -> str:
 
 def one_edit_from(word: str) -> set[str]:
     """A letter removed, swapped with the next, replaced or inserted."""
-    edits = set()
+    edits: set[str] = set()
     for before, after in ((word[:at], word[at:]) for at in range(len(word) + 1)):
         edits.update((before + after[1:], before + after[1:2] + after[:1] + after[2:]))
         edits.update(before + letter + rest for letter in string.ascii_lowercase for rest in (after, after[1:]))

@@ -36,7 +36,7 @@ class Siblings:
 
     def _ranked(self, concept: str, name: str) -> list[tuple[float, str, str]]:
         parents = self.vocabulary[concept].parents if concept in self.vocabulary else ()
-        vector, found = self.embedder.embed([name])[0], {}
+        vector, found = self.embedder.embed([name])[0], dict[str, tuple[float, str, str]]()
         for ids, names, vectors in map(self._family, parents):
             found.update(zip(ids, zip((vectors @ vector).tolist(), ids, names, strict=True), strict=True))
         return sorted(sibling for id_, sibling in found.items() if id_ != concept)

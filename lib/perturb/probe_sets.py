@@ -31,6 +31,7 @@ class Setting:
     seed: int = 0
     size: int = 500  # of a generated or sampled set
     foreign: Callable[[], Sequence[str]] = tuple  # mentions of another type than the vocabulary's
+    as_written: bool = False  # names keep their punctuation, for a model that does its own preprocessing
 
     def rng(self, name: str) -> Random:
         return Random(seed_from(self.seed, name, self.split))
@@ -74,10 +75,12 @@ def _minimal_pairs(setting: Setting) -> list[tuple[str, str, str]]:
     """(name, contrasting name, the latter's concepts), in both directions, one for each pair of concepts."""
     corpus, found = setting.corpus, dict[tuple, tuple[str, str, str]]()
     named, any_contrast = corpus.concepts_by_name, re.compile("|".join(pattern for pattern, _ in CONTRASTS))
-    for name in sorted(filter(any_contrast.search, named)):
-        for pattern, opposite in CONTRASTS if name == corpus.preprocess(name) else ():
+    spell = str.lower if setting.as_written else lambda name: corpus.preprocess(name).lower()
+    forms = {spell(name) for concept in corpus.vocabulary for name in concept.names}
+    for name in sorted(filter(any_contrast.search, forms)):
+        for pattern, opposite in CONTRASTS:
             other = re.sub(pattern, opposite, name, count=1)
-            if other in named and set(named[name]).isdisjoint(named[other]):
+            if other in forms and set(named[name]).isdisjoint(named[other]):
                 for a, b in ((name, other), (other, name)):
                     found.setdefault((named[a], named[b]), (a, b, "|".join(named[b])))
     return setting.rng("pairs").sample(list(found.values()), min(setting.size, len(found)))

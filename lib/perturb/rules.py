@@ -17,7 +17,7 @@ _DISORDERS = "disease disorder condition syndrome symptom abnormality event epis
 _CHEMICALS = (
     "suppressant inhibitor substance perlonget alcohol poison agent vaccine acid antigen antidepressant drug extract"
 )
-TERMS = {  # each group is the forms of one word
+TERMS: dict[str, Sequence[Sequence[str]]] = {  # each group is the forms of one word
     "disease": [(term, re.sub("y$", "ie", term) + "s") for term in _DISORDERS.split()] + [("nos",)],
     "chemical": [(term,) for term in _CHEMICALS.split()],
 }

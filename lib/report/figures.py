@@ -26,11 +26,9 @@ def _styles(values: pd.Series) -> dict[Any, dict[str, Any]]:
     }
 
 
-def _panels(
-    figure: Figure, table: pd.DataFrame, by: str, across: int, **shared: bool
-) -> Iterator[tuple[Any, pd.DataFrame]]:
+def _panels(figure: Figure, table: pd.DataFrame, by: str, across: int) -> Iterator[tuple[Any, pd.DataFrame]]:
     parts = list(table.groupby(by, sort=False))
-    axes = figure.subplots(-(-len(parts) // across), across, squeeze=False, **shared).ravel()
+    axes = figure.subplots(-(-len(parts) // across), across, squeeze=False, sharey=True).ravel()
     for axis in axes[len(parts) :]:
         axis.remove()
     for axis, (name, part) in zip(axes, parts, strict=False):
@@ -59,7 +57,7 @@ def dot_plot(
     across = min(4, table[panel].nunique())
     height = (0.9 + len(order) * (0.18 + 0.05 * len(styles))) * -(-table[panel].nunique() // across) + 1
     figure = Figure((3.5 + 2.7 * across, height), layout="constrained")
-    for axis, part in _panels(figure, table, panel, across, sharey=True):
+    for axis, part in _panels(figure, table, panel, across):
         for at, (name, style) in enumerate(styles.items()):
             if len(rows := part[part[hue] == name]):
                 heights = rows[y].map(order.index).to_numpy(float) + 0.7 * ((at + 0.5) / len(styles) - 0.5)
@@ -87,7 +85,7 @@ def curves(
     """Values against `x`, with their intervals as bands."""
     styles, across = _styles(table[hue]), min(across, table[panel].nunique())
     figure = Figure((2 + 3.3 * across, 1.3 + 2.7 * -(-table[panel].nunique() // across)), layout="constrained")
-    for axis, part in _panels(figure, table, panel, across, sharey=True):
+    for axis, part in _panels(figure, table, panel, across):
         for name, rows in part.groupby(hue, sort=False):
             axis.plot(rows[x], rows["value"], markersize=3.5 * (len(rows) < 15), label=name, **styles[name])
             axis.fill_between(rows[x], rows["low"], rows["high"], color=styles[name]["color"], alpha=0.1, linewidth=0)
@@ -116,8 +114,8 @@ def example_diagram(examples: pd.DataFrame) -> Figure:
             box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": "none"}
             axis.text(x, y - 0.1, textwrap.fill(text, 30), ha="center", va="center", bbox=box, parse_math=False)
             axis.text(x, y + 0.32, note, ha="center", va="center", fontsize=8, color="0.3")
-        for x in (0.5, 1.5):
-            axis.annotate("", (x + 0.07, y - 0.1), (x - 0.07, y - 0.1), arrowprops={"arrowstyle": "->"})
+        for gap in (0.5, 1.5):
+            axis.annotate("", (gap + 0.07, y - 0.1), (gap - 0.07, y - 0.1), arrowprops={"arrowstyle": "->"})
     return figure
 
 

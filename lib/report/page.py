@@ -69,10 +69,10 @@ def _abstention(table: pd.DataFrame, cell: Cells, model: str) -> tuple[str, str]
         return "note", "No probe for abstention was run."
     worst = aurocs.nsmallest(1, "value").iloc[0]
     mark, words = ("good", "tell") if worst.value >= GOOD_AUROC else ("bad", "do not always tell")
-    rejected = show(cell(model, worst.condition, "rejected"), False)
+    rejected, real = (show(cell(model, condition, "rejected"), False) for condition in (worst.condition, "clean"))
     return mark, (
         f"Its scores {words} real mentions from input with no concept: the lowest AUROC is {show(worst)} percent, "
-        f"on {worst.condition}, of which it rejects {rejected} percent."
+        f"on {worst.condition}. It rejects {rejected} percent of that, and {real} percent of real mentions."
     )
 
 

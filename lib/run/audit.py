@@ -136,7 +136,7 @@ class Audit:
     def plan(self) -> pd.DataFrame:
         """Drop, Repeat and Replace take their word importances from TF-IDF, whatever is audited."""
         perturber = Perturber(self.corpus, self._build(BASELINE), self.seed, self.max_variants)
-        setting = Setting(self.corpus, "test", self.seed, foreign=lambda: self._foreign)
+        setting = Setting(self.corpus, "test", self.seed, foreign=lambda: self._foreign, as_written=True)
         return scoring.plan(self.corpus, self.mentions, perturber, setting, self.probes)
 
     @property

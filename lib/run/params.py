@@ -163,7 +163,9 @@ def read_params_file(path: Path) -> dict[str, Any]:
     try:
         values = yaml.safe_load("\n".join(line for _, line in numbered_lines(path)))
     except yaml.MarkedYAMLError as error:
-        raise InputError(path, error.problem_mark and error.problem_mark.line + 1, str(error.problem)) from None
+        raise InputError(
+            path, error.problem_mark.line + 1 if error.problem_mark else None, str(error.problem)
+        ) from None
     if not isinstance(values, dict):
         raise InputError(path, None, "expected lines of `name: value`")
     return values

@@ -91,7 +91,7 @@ def elmo_states(elmo: Elmo) -> States:
 
 def transformer_states(encoder: Encoder) -> States:
     def states(phrases: Sequence[str]) -> list[Tensor]:
-        found = {}
+        found: dict[int, Tensor] = {}
         for positions, batch in encoder.equal_length_batches(phrases):
             found.update(zip(positions, encoder.states(batch)[:, :, None], strict=True))
         return [found[at] for at in range(len(phrases))]
