@@ -201,7 +201,8 @@ def read_vocabulary(source: Source | Vocabulary, layout: Layout | None = None, *
     if isinstance(source, Vocabulary):
         return source
     layout = replace(layout or Layout(), prefix="vocabulary-")
-    chosen = ({} if layout.header else {"id": "1", "name": "2"}) | {role: c for role, c in chosen.items() if c}
+    chosen = {role: column for role, column in chosen.items() if column}
+    chosen = chosen if layout.header else {"id": "1", "name": "2", **chosen}
     columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _VOCABULARY_COLUMNS.items()}
     if isinstance(source, pd.DataFrame):
         path, rows = Path("the vocabulary given"), frame_rows(source)

@@ -41,7 +41,8 @@ def read_dictionary(path: Path, encoding: str | None = None) -> Vocabulary:
             if not separator:
                 raise InputError(path, number, "expected `id||name`, but the line has no `||`")
             concepts.append(concept_at(path, number, ids.split("|"), names.split("|")))
-    return collect(path, concepts)
+    escaped = sum(bool(re.search("&[a-z]+;", name)) for concept in concepts for name in concept.names)
+    return collect(path, concepts, +Counter({"name with an XML entity, kept as written": escaped}))
 
 
 def read_ctd(path: Path, encoding: str | None = None) -> Vocabulary:

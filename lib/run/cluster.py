@@ -38,7 +38,7 @@ def _require_shared(client: Any, folder: Path) -> None:
     finally:
         marker.unlink()
     if blind:
-        raise NormprobeError(f"{folder} is not shared with the worker {blind[0]}; use shared --cache and --out")
+        raise NormprobeError(f"the worker {blind[0]} cannot see {folder}; use a shared --cache and --out")
 
 
 def reproduce_on_cluster(address: str, names: Sequence[str], overrides: Mapping[str, Any], store: bool = False) -> Path:
