@@ -13,7 +13,7 @@ from lib.models.dictionary import Dictionary
 from lib.models.lexical import Tfidf
 from lib.models.ranker import Ranker
 from lib.perturb.adv_rank import ATTACKS, descend, item_loss, radius, snap
-from lib.perturb.lsec import Siblings
+from lib.perturb.lsec import Centred, Siblings
 
 # From q = (1, 0), the cosine distances are 0, 0.2, 0.4, 1, 1.6 and 2; the target is the fourth.
 GALLERY = torch.tensor([[1, 0], [0.8, 0.6], [0.6, 0.8], [0, 1], [-0.6, 0.8], [-1, 0]])
@@ -93,6 +93,11 @@ def test_lsec_looks_under_every_parent_and_skips_an_only_child():
     for lonely in ("90", "5"):
         cosine, edits = siblings.edits(lonely, lonely)
         assert np.isnan(cosine) and set(edits.values()) == {lonely}
+
+
+def test_centring_spreads_a_narrow_cone_so_that_alpha_means_something():
+    left, right = Centred(Angles(), ["0", "1", "2"]).embed(["0", "2"])
+    assert left @ right == pytest.approx(-1, abs=1e-3)
 
 
 def test_lsec_without_a_hierarchy_is_a_clear_error():

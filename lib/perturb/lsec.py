@@ -1,6 +1,6 @@
 """Least Similar Entity Concatenation: a candidate name becomes "name and sibling". With its three controls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from random import Random
 
@@ -14,6 +14,17 @@ from lib.storage import seed_from
 
 CONDITIONS = ("lsec", "random_sibling", "nearest_sibling", "filler")
 FILLER = ("other", "items", "listed", "here", "as", "noted", "above")
+
+
+class Centred:
+    """Embeddings without their common direction, which in some encoders puts every cosine above any α."""
+
+    def __init__(self, embedder: Embedder, names: Sequence[str]) -> None:
+        self.embedder, self.centre = embedder, embedder.embed(names).mean(axis=0)
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        vectors = self.embedder.embed(texts) - self.centre
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
 class Siblings:

@@ -8,7 +8,7 @@ import pandas as pd
 from lib.evaluate.adv_rank import Arena
 from lib.evaluate.lsec import scored_pairs
 from lib.perturb.adv_rank import ATTACKS
-from lib.perturb.lsec import Siblings
+from lib.perturb.lsec import Centred, Siblings
 from lib.progress import progress
 from lib.run.cache import key_of
 from lib.run.study import Study
@@ -35,7 +35,9 @@ def adv_rank_rows(study: Study, system: System) -> pd.DataFrame:
 
 
 def siblings(embedder: System) -> Siblings:
-    return Siblings(embedder.corpus.vocabulary, embedder.model, embedder.corpus.preprocess, embedder.seed)
+    corpus, names = embedder.corpus, embedder.model.dictionary.names
+    centred = Centred(embedder.model, names[:: 1 + len(names) // 20000])
+    return Siblings(corpus.vocabulary, centred, corpus.preprocess, embedder.seed)
 
 
 def lsec_pairs(study: Study, ranker: System, embedder: System) -> pd.DataFrame:

@@ -26,7 +26,7 @@ VERSIONS = {
     "triplet": 1,
     "vectors": 1,
     "adv_rank": 1,
-    "lsec": 1,
+    "lsec": 2,
     "mitigation": 1,
     "probe_set": 1,
     "search": 1,

@@ -38,11 +38,11 @@ def _require_shared(client: Any, folder: Path) -> None:
     finally:
         marker.unlink()
     if blind:
-        raise NormprobeError(f"the worker {blind[0]} cannot see {folder}; use a shared --cache and --out")
+        raise NormprobeError(f"the worker {blind[0]} cannot see {folder}; share --cache and --out")
 
 
 def reproduce_on_cluster(address: str, names: Sequence[str], overrides: Mapping[str, Any], store: bool = False) -> Path:
-    """`address` is a scheduler's, or its scheduler file. Dask gives a lost worker's job to another, which resumes it."""
+    """`address` is a scheduler's, or its scheduler file. A lost worker's job goes to another, which resumes it."""
     try:
         from distributed import Client, as_completed
     except ImportError:
