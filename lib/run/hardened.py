@@ -26,7 +26,7 @@ from lib.run.cache import key_of
 from lib.run.rankers import Trained, trained_folder
 from lib.run.study import Study
 from lib.run.systems import dictionary, retriever
-from lib.run.triplets import dense_search, triplet
+from lib.run.triplets import dense_search, triplet, uses_chemical_encoder
 from lib.storage import write_json
 
 
@@ -47,7 +47,10 @@ def _evidence(study: Study, corpus: Corpus, encoder: Path, split: str) -> Eviden
 def _tuned(study: Study, base: Trained) -> Trained:
     """The triplet encoder, trained further on the training mentions and their answer-keeping variants."""
     corpus, params = base.corpus, study.params
-    plan = Schedule(params.hardened_epochs, params.hardened_rate, 16, freeze_words=params.freeze_words, seed=base.seed)
+    rate = params.hardened_rate * (
+        params.chemical_rate / params.triplet_rate if uses_chemical_encoder(study, corpus) else 1
+    )
+    plan = Schedule(params.hardened_epochs, rate, 16, freeze_words=params.freeze_words, seed=base.seed)
     key = key_of("tuned", base.key, asdict(plan), [lookup(name).key for name in KEEPING])
 
     def train(folder: Path, resume: Path) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class Params(BaseModel):
     search_items: int = _option(50, "Distinct test mentions sampled for the search attack", ge=1)
     search_budget: int = _option(45, "Queries that the search attack may spend on a mention", ge=3)
     hardened_epochs: Count = _option(2, "Of tuning the triplet encoder on mentions and their variants")
-    hardened_rate: Rate = _option(1e-4, "Peak learning rate of that tuning")
+    hardened_rate: Rate = _option(1e-4, "Its peak learning rate; scaled for chemical_encoder as chemical_rate is")
     false_rejection: float = _option(0.05, "Share of dev mentions that the hardened model may reject", ge=0, lt=1)
 
     ugt_datasets: list[Literal["cadec", "psytar", "smm4h", "hpo"]] = _option(
