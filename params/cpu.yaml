@@ -17,4 +17,5 @@ ugt_datasets: [cadec, psytar, smm4h]
 ugt_encoder: sentence-transformers/all-MiniLM-L6-v2
 kernel_encoder: sentence-transformers/all-MiniLM-L6-v2
 bert_rate: 2.0e-4
-spread_seeds: [0, 1, 2]
+recurrent_epochs: 6
+recurrent_batch: 128
