@@ -137,7 +137,7 @@ CLAIMS = [
     ),
     Claim(
         1,
-        "LSEC costs about 30 points of F1",
+        "LSEC costs the ranker much of its F1",
         "-27.7, -27.3",
         "on NCBI, F1 falls by 20 points or more",
         _cells("table3_controls", dataset="ncbi", condition="lsec - clean"),

@@ -1,0 +1,102 @@
+"""What a reviewer relies on: verify, the claims page, the docs, and imports that run one way."""
+
+import ast
+import re
+
+import pandas as pd
+import pytest
+
+from lib.evaluate.scores import COLUMNS
+from lib.report.claims import CLAIMS, claims_page, judge
+from lib.report.tables import to_csv
+from lib.run.bundle import REFERENCE, ROOT
+from lib.run.cli import main
+from lib.run.params import Params, load_params
+
+LAYERS = ["data", "models", "perturb", "evaluate", "report", "run", "api"]
+
+
+def table(*cells):
+    return pd.DataFrame(
+        [("d", model, "clean", None, "all", "acc1", v, v - 0.04, v + 0.04, 9, None) for model, v in cells],
+        columns=COLUMNS,
+    )
+
+
+@pytest.mark.parametrize(
+    ("rerun", "status", "line"),
+    [
+        ([("tfidf", 0.8), ("ranker:x", 0.83), ("extra", 0.1)], 0, "2 of 2 cells"),
+        (
+            [("tfidf", 0.8), ("ranker:x", 0.85)],
+            1,
+            "differs  t / d / ranker:x / clean / all / acc1: 0.8500 against 0.8000",
+        ),
+        ([("tfidf", 0.81), ("ranker:x", 0.8)], 1, "differs  t / d / tfidf"),
+        ([("tfidf", 0.8)], 1, "missing  t / d / ranker:x"),
+        ([("tfidf", 0.8), ("ranker:x", float("nan"))], 1, "missing  t / d / ranker:x"),
+        (None, 1, "missing  t: all 2 cells"),
+    ],
+)
+def test_verify(write, capsys, rerun, status, line):
+    reference = write(
+        "reference/t.csv", to_csv(table(("tfidf", 0.8), ("ranker:x", 0.8), ("elmo", float("nan"))))
+    ).parent
+    folder = write("rerun/t.csv" if rerun else "rerun/other.csv", to_csv(table(*rerun or ()))).parent
+    assert main(["verify", str(folder), "--reference", str(reference)]) == status
+    assert line in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("model", "value", "verdict"),
+    [
+        ("ranker:small", 0.95, "**holds**"),
+        ("ranker:small", 0.5, "not with our models"),
+        ("ranker:biobert", 0.5, "**does not hold**"),
+    ],
+)
+def test_a_smaller_encoder_refutes_nothing(model, value, verdict):
+    assert judge(CLAIMS[2], lambda *_, **__: table((model, value))) == (f"{100 * value:.1f}", verdict)
+
+
+def test_without_results_every_claim_is_not_run(tmp_path):
+    assert claims_page(tmp_path).count("| not run: ") == len(CLAIMS)
+
+
+def test_the_claims_page_follows_from_the_committed_results():
+    assert (ROOT / "docs/claims.md").read_text(encoding="utf-8") == claims_page(REFERENCE)
+
+
+def test_every_parameter_is_documented_with_its_values():
+    text, profiles = (ROOT / "docs/parameters.md").read_text(encoding="utf-8"), ("quick", "cpu", "paper")
+    for name, field in Params.model_fields.items():
+        values = [getattr(load_params(profile=profile), name) for profile in profiles]
+        shown = [
+            ", ".join(
+                str(v).rpartition("/")[2] for v in (value if isinstance(value, list) else [value]) if v is not None
+            )
+            for value in values
+        ]
+        assert f"| `{name}` | {field.description} | {' | '.join(shown)} |" in text
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_imports_run_one_way(layer):
+    nodes = [node for path in (ROOT / "lib" / layer).rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    used = {
+        node.module.split(".")[1]
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("lib.")
+    }
+    forbidden = set(LAYERS[LAYERS.index(layer) + 1 :]) | (
+        {"models"} if layer in ("perturb", "evaluate", "report") else set()
+    )
+    assert used and not used & forbidden
