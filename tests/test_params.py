@@ -50,6 +50,12 @@ def test_only_the_latest_parameter_cells_count():
     assert notebook_parameters(namespace) == {"seeds": None, "typo": 2}
 
 
+def test_an_import_that_shares_a_parameters_name_is_not_taken_for_it():
+    assert notebook_parameters({"retriever": print, "seeds": 1}) == {"seeds": 1}
+    namespace = {"In": ["# Parameters\nretriever = 'bm25'\nout = folder()"], "retriever": print, "out": "there"}
+    assert notebook_parameters(namespace) == {"retriever": "bm25", "out": "there"}
+
+
 def test_the_command_stops_before_any_notebook_runs(tmp_path, capsys):
     assert main(["reproduce", "--out", str(tmp_path), "-p", "max_variant", "2"]) == 2
     assert "max_variant: no such parameter" in capsys.readouterr().err and not list(tmp_path.iterdir())

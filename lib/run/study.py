@@ -37,9 +37,16 @@ def notebook_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
     cells = [source for source in namespace.get("In", ()) if source.startswith("# Parameters")]
     own = max((at for at, source in enumerate(cells) if not source.startswith("# Parameters\n")), default=0)
     statements = [statement for source in cells[own:] for statement in ast.parse(source).body]
-    assigned = {ast.unparse(target) for s in statements if isinstance(s, ast.Assign) for target in s.targets}
-    names = assigned if cells else set(Params.model_fields) & set(namespace)
-    return {name: namespace.get(name) for name in sorted(names)}
+    if not cells:  # nbval keeps no history
+        return {name: value for name, value in namespace.items() if name in Params.model_fields and not callable(value)}
+    values = {}
+    for statement in (statement for statement in statements if isinstance(statement, ast.Assign)):
+        name = ast.unparse(statement.targets[0])
+        try:  # from the source, because an import may since have taken the name
+            values[name] = ast.literal_eval(statement.value)
+        except ValueError:
+            values[name] = namespace.get(name)
+    return values
 
 
 def published(name: str) -> pd.DataFrame:
