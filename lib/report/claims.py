@@ -295,7 +295,7 @@ def judge(claim: Claim, find: Find) -> tuple[str, str]:
         if (cells := claim.measure(find)).empty:
             raise NotRun
     except NotRun:
-        return "", f"not run: {claim.needs or 'the results lack these cells'}"
+        return "", f"not run: {claim.needs or 'its notebook has no results in this folder'}"
     ours = " to ".join(dict.fromkeys(f"{100 * value:.1f}" for value in (cells["value"].min(), cells["value"].max())))
     if claim.holds(cells):
         return ours, "**holds**"
