@@ -15,6 +15,7 @@ hardened_rate: 3.0e-5
 ugt_datasets: [cadec, psytar, smm4h]
 ugt_encoder: sentence-transformers/all-MiniLM-L6-v2
 kernel_encoder: sentence-transformers/all-MiniLM-L6-v2
-bert_rate: 2.0e-4
+bert_epochs: 2
 recurrent_epochs: 6
+recurrent_rate: 2.0e-2
 recurrent_batch: 128

@@ -21,7 +21,7 @@ from lib.evaluate.confusions import are_antonyms
 from lib.evaluate.scores import score
 from lib.models.classifiers.base import MaxSimilarity
 from lib.models.classifiers.elmo import Elmo
-from lib.models.classifiers.inputs import WordVectors, load_word2vec
+from lib.models.classifiers.inputs import WordVectors, load_word2vec, train_word2vec
 from lib.models.ranker_training import dev_accuracy
 from lib.run import classifiers
 
@@ -149,6 +149,12 @@ def test_a_users_vectors_reach_words_that_training_lacks(write):
     assert torch.equal(inputs, torch.tensor([[[0.0, 1], [0, 0]], [[1, 0], [0, 0]]])) and lengths.tolist() == [2, 1]
     with pytest.raises(InputError, match="not a word2vec file"):
         load_word2vec(write("v.txt", "hello\n"))
+
+
+def test_vectors_from_little_text_tell_words_apart(corpus):
+    texts = [text for split in corpus.splits.values() for text in split["text"]]
+    vectors = train_word2vec(texts * 40, 0).vectors
+    assert vectors.shape[1] == 200 and np.abs(vectors @ vectors.T - np.eye(len(vectors))).max() < 0.2
 
 
 def test_antonyms():

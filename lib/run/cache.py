@@ -32,7 +32,7 @@ VERSIONS = {
     "search": 1,
     "tuned": 1,
     "hardened": 1,
-    "classifier": 1,
+    "classifier": 2,
 }
 RECEIPT = "receipt.json"
 

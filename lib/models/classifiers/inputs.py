@@ -23,11 +23,12 @@ def tokens(phrase: str) -> list[str]:
 
 
 def train_word2vec(texts: Sequence[str], seed: int) -> Any:
-    """Skip-gram vectors, centred and of unit length: on so little text, the raw ones nearly coincide."""
+    """Skip-gram vectors, whitened and of unit length: on so little text, the raw ones lie nearly on one line."""
     from gensim.models import Word2Vec
 
     model = Word2Vec(list(map(tokens, texts)), vector_size=WIDTH, min_count=1, sg=1, epochs=10, workers=1, seed=seed)
-    model.wv.vectors -= model.wv.vectors.mean(axis=0)
+    left, _, right = np.linalg.svd(model.wv.vectors - model.wv.vectors.mean(axis=0), full_matrices=False)
+    model.wv.vectors = left @ right
     model.wv.unit_normalize_all()
     return model.wv
 

@@ -13,9 +13,10 @@ from lib.models.lexical import CharacterIndex
 from lib.models.ranker_training import dev_accuracy
 
 Embed = Callable[[Sequence[str]], np.ndarray]
-DENSE_SHARES = (0.5, 0.8)
+DENSE_SHARES = (0.65, 0.85)
 SHARPNESS = 2.0
-RIDGE = 0.2
+RIDGE = 0.02
+BALANCE = 0.1  # scores are divided by this power of a concept's number of phrases, or rare concepts lose out
 
 
 class KernelClassifier(Classifier):
@@ -34,7 +35,8 @@ class KernelClassifier(Classifier):
         self._position, self._shares = {p: at for at, p in enumerate(phrases)}, counts / counts.sum(1, keepdims=True)
         self._index, self._vectors = CharacterIndex.fit(phrases.tolist()), torch.from_numpy(embed(phrases.tolist()))
         gram = self._kernel(phrases.tolist()) + RIDGE * torch.eye(len(phrases))
-        self._weights = torch.cholesky_solve(torch.from_numpy(self._shares), torch.linalg.cholesky(gram))
+        targets = torch.from_numpy(self._shares / self._shares.sum(0) ** BALANCE)
+        self._weights = torch.cholesky_solve(targets, torch.linalg.cholesky(gram))
 
     def _kernel(self, phrases: Sequence[str]) -> torch.Tensor:
         overlap = torch.from_numpy(self._index.postings @ self._index.vectors(phrases).T.toarray()).T
