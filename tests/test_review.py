@@ -59,6 +59,18 @@ def test_a_smaller_encoder_refutes_nothing(model, value, verdict):
     assert judge(CLAIMS[2], lambda *_, **__: table((model, value))) == (f"{100 * value:.1f}", verdict)
 
 
+def test_the_papers_own_encoder_is_shown_apart_and_decides():
+    cells = table(("ranker:small", 0.5), ("ranker:bert-base-uncased", 0.95))
+    expected = ("50.0; paper's encoder 95.0", "**holds** on the paper's encoder only")
+    assert judge(CLAIMS[2], lambda *_, **__: cells) == expected
+
+
+def test_verify_ignores_what_a_killed_run_left(write):
+    folder = write("t.csv", to_csv(table(("tfidf", 0.8)))).parent
+    write(".partial-1234-t.csv", "dataset,mod")
+    assert main(["verify", str(folder), "--reference", str(folder)]) == 0
+
+
 def test_without_results_every_claim_is_not_run(tmp_path):
     assert claims_page(tmp_path).count("| not run: ") == len(CLAIMS)
 

@@ -47,7 +47,7 @@ def verify(
     """A report, and whether every cell of the reference is reproduced. Cells that were not run there are skipped."""
     if not folder.is_dir():
         raise InputError(folder, None, "is not a folder of results")
-    if not (names := only or sorted(path.stem for path in reference.glob("*.csv"))):
+    if not (names := only or sorted(path.stem for path in reference.glob("[!.]*.csv"))):  # not a killed run's scratch
         raise InputError(reference, None, "holds no result tables")
     lines, total, failed = [], 0, 0
     for name in names:
