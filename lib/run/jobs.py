@@ -32,6 +32,9 @@ def _grid(params: Params, number: str) -> Iterator[dict[str, Any]]:
         official = [name for name in params.ugt_datasets if name == "smm4h"]
         yield from ({"ugt_datasets": [name, *official * (name == folded[0])]} for name in folded)
         return
+    if number == "09":
+        yield from [{"datasets": params.datasets[:1]}] * bool(params.large_encoder or params.extra_seeds)
+        return
     datasets = params.attack_datasets or params.datasets if number == "02" else params.datasets
     for dataset, (ranker, triplet) in product(datasets, zip_longest(rankers, triplets)):
         job = {
@@ -68,6 +71,10 @@ def _state(job: Job, study: Any) -> str:
         data = classifiers.phrases(study, name)
         folds = data.folds(study.once("umls", lambda: classifiers.umls(study))).values() if data else ()
         keys = [("classifier", classifiers.bert(study, corpora[0], seed).key) for corpora in folds]
+    elif number == "09":
+        corpus = study.corpus(job.narrowed["datasets"][0])
+        reseeded = [rankers.ranker(study, corpus, seed=extra) for extra in study.params.extra_seeds]
+        keys = [("ranker", system.key) for system in (rankers.large_ranker(study, corpus, seed), *reseeded)]
     else:
         corpus = study.corpus(job.narrowed["datasets"][0])
         keys = [("ranker", rankers.ranker(study, corpus, job.narrowed["ranker_encoders"][0], seed).key)]

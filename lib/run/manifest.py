@@ -5,6 +5,8 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -82,9 +84,14 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def record(folder: Path, notebook: str, section: dict[str, Any]) -> None:
+@contextmanager
+def editing(folder: Path) -> Iterator[dict[str, Any]]:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "manifest.lock"):
-        manifest = read_manifest(folder)
-        manifest["notebooks"][notebook] = section
+        yield (manifest := read_manifest(folder))
         write_json(folder / "manifest.json", manifest)
+
+
+def record(folder: Path, notebook: str, section: dict[str, Any]) -> None:
+    with editing(folder) as manifest:
+        manifest["notebooks"][notebook] = section

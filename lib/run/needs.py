@@ -21,6 +21,7 @@ def _datasets(params: Params, number: str) -> list[str]:
         "06": [*params.datasets, params.mitigation_dataset or params.datasets[0]],
         "07": [],
         "08": params.datasets[:1],
+        "09": params.datasets[:1],
     }
     return [name for name in chosen.get(number, params.datasets) if name != "hpo"]
 
@@ -42,6 +43,7 @@ def _encoders(params: Params, number: str) -> list[str]:
         "06": [*both, params.sweep_encoder],
         "07": [params.ugt_encoder, params.kernel_encoder, dense[0]],
         "08": [],
+        "09": [params.ranker_encoders[0], *filter(None, [params.large_encoder]), *dense],
     }.get(number, both)
 
 

@@ -57,6 +57,11 @@ class Params(BaseModel):
     spread_seeds: list[Seed] = _option([], "For the spread of the first ranker over seeds; empty is seeds")
     freeze_words: bool = _option(True, "Leave a transformer's word embeddings untrained")
 
+    large_encoder: Name | None = _option(None, "One more ranker on the first corpus, which notebook 09 adds")
+    large_epochs: Count = _option(1, "For large_encoder; the best on dev is kept")
+    large_rate: Rate = _option(3e-5, "Its peak learning rate")
+    extra_seeds: list[Seed] = _option([], "More seeds of the first ranker, which notebook 09 adds to its spread")
+
     triplet_encoders: list[Name] = _option([TINY], "Hugging Face names or folders", min_length=1)
     chemical_encoder: Name | None = _option(None, "A smaller encoder for dense search over the chemical names")
     triplet_epochs: Count = _option(1, "The best on dev is kept")

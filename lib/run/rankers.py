@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +93,15 @@ def ranker(
 def rankers(study: Study, corpus: Corpus) -> list[TrainedRanker]:
     """One for each of the profile's encoders and seeds."""
     return [ranker(study, corpus, name, seed) for name in study.params.ranker_encoders for seed in study.params.seeds]
+
+
+def large_ranker(study: Study, corpus: Corpus, seed: int) -> TrainedRanker:
+    """On `large_encoder`. A profile that has none, or lists it among its rankers, gives one of those."""
+    params = study.params
+    if params.large_encoder is None or params.large_encoder in params.ranker_encoders:
+        return ranker(study, corpus, params.large_encoder, seed)
+    plan = replace(ranker_schedule(study, seed), epochs=params.large_epochs, rate=params.large_rate)
+    return ranker(study, corpus, params.large_encoder, schedule=plan)
 
 
 def training_log(systems: Sequence[Trained]) -> pd.DataFrame:

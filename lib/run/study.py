@@ -20,7 +20,7 @@ from lib.models.checkpoints import Checkpoint, find_checkpoint
 from lib.models.hardware import Hardware
 from lib.report.figures import write_figure
 from lib.report.tables import with_published, write_table
-from lib.run import manifest
+from lib.run import additions, manifest
 from lib.run.bundle import PARAMS, default_out
 from lib.run.cache import Cache
 from lib.run.needs import fetch_all
@@ -121,11 +121,25 @@ class Study:
 
     def save(self, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> pd.DataFrame:
         """Write a long table with a view of it, and return the view. The caption says what was sampled."""
-        caption = f"{caption} Profile {self.params.profile}; percent, with 95% intervals in brackets."
-        write_table(self.out, name, table, view, caption)
-        self._note(f"{name}.csv", caption)
-        say(f"*{caption}*")
+        say(f"*{self._write(name, table, view, caption)}*")
         return view
+
+    def add(
+        self, name: str, table: pd.DataFrame, view: Callable[[pd.DataFrame], pd.DataFrame], caption: str
+    ) -> pd.DataFrame:
+        """Add cells to the table that an earlier notebook saved, or start it if there is none. Returns the whole."""
+        whole, earlier, grew = additions.join(self.out, name, self.name, table)
+        self._write(name, whole, view(whole), f"{earlier.removesuffix(self._units)} {caption * grew}".strip())
+        return whole
+
+    @property
+    def _units(self) -> str:
+        return f" Profile {self.params.profile}; percent, with 95% intervals in brackets."
+
+    def _write(self, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> str:
+        write_table(self.out, name, table, view, caption := caption + self._units)
+        self._note(f"{name}.csv", caption)
+        return caption
 
     def figure(self, name: str, figure: Figure) -> Image:
         path = write_figure(self.out, name, figure)

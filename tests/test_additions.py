@@ -1,0 +1,44 @@
+"""Rows that one notebook adds to another's table."""
+
+import pandas as pd
+import pytest
+
+from lib.evaluate.scores import COLUMNS
+from lib.report.tables import read_table, wide
+
+
+def table(**values):
+    cells = [("d", model, "clean", None, "all", "acc1", v, v, v, 9, None) for model, v in values.items()]
+    return pd.DataFrame(cells, columns=COLUMNS).astype({"level": float, "published": float})
+
+
+@pytest.fixture
+def notebook(study):
+    def notebook(action, **values):
+        run, rows = study(), table(**values)
+        run.name = action
+        run.save("t", rows, wide(rows), "Own.") if action == "save" else run.add("t", rows, wide, "Added.")
+        stored = read_table(run.out / "t.csv")
+        caption = (run.out / "t.md").read_text().partition(" Profile smoke")[0]
+        return dict(zip(stored["model"], stored["value"], strict=True)), caption
+
+    return notebook
+
+
+def test_an_addition_replaces_the_last_one_and_never_the_tables_own_rows(notebook):
+    notebook("save", small=0.1)
+    assert notebook("add", large=0.2, huge=0.3) == ({"small": 0.1, "large": 0.2, "huge": 0.3}, "Own. Added.")
+    assert notebook("add", large=0.4, small=0.9) == ({"small": 0.1, "large": 0.4}, "Own. Added.")
+    assert notebook("add", small=0.9) == ({"small": 0.1}, "Own.")
+
+
+def test_a_table_that_is_saved_again_is_all_its_own(notebook):
+    notebook("save", small=0.1)
+    notebook("add", large=0.2)
+    assert notebook("save", small=0.1, large=0.5) == ({"small": 0.1, "large": 0.5}, "Own.")
+    assert notebook("add", large=0.2)[0] == {"small": 0.1, "large": 0.5}
+
+
+def test_alone_it_starts_the_table_afresh(notebook):
+    notebook("add", large=0.2)
+    assert notebook("add", huge=0.3) == ({"huge": 0.3}, "Added.")
