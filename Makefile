@@ -1,10 +1,11 @@
 PROFILE ?= quick
 PYTHON ?= python3
+COLAB_PYTHON ?= python3.13
 BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results test lint unit notebooks publish benchmarks lock
+.PHONY: results test lint unit notebooks publish benchmarks colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
@@ -38,6 +39,10 @@ publish: .venv/.installed
 
 benchmarks: .venv/.installed
 	for script in tests/benchmarks/*.py; do $(BIN)/python $$script || exit 1; done
+
+# Downloads several GB. COLAB_PYTHON must be Python 3.13.
+colab:
+	tests/colab/check.sh $(COLAB_PYTHON)
 
 lock:
 	$(PYTHON) -m venv --clear .venv
