@@ -42,7 +42,7 @@ class Cells:
 def _accuracy(cell: Cells, model: str, baseline: str) -> tuple[str, str]:
     if not (clean := cell(model, "clean", "acc1")):
         return "note", "There are no gold ids, so this audit measures stability alone, not whether answers are right."
-    text = f"Accuracy is {show(clean)} percent on {clean.n:,} mentions"
+    text = f"Accuracy is {show(clean)} percent on {clean.n:,} mention{'s' * (clean.n != 1)}"
     if not (gap := cell(f"{model} - {baseline}", "clean", "acc1_difference")):
         return "note", text + "."
     mark, words = ("good", "above") if gap.low > 0 else ("bad", "below") if gap.high < 0 else ("note", "level with")
