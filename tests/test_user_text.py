@@ -22,6 +22,7 @@ from lib.evaluate.scores import score
 from lib.models.classifiers.base import MaxSimilarity
 from lib.models.classifiers.elmo import Elmo
 from lib.models.classifiers.inputs import WordVectors, load_word2vec, train_word2vec
+from lib.models.classifiers.kernel import KernelClassifier
 from lib.models.ranker_training import dev_accuracy
 from lib.run import classifiers
 
@@ -141,6 +142,21 @@ def test_each_model_learns_reloads_and_ignores_its_batch(study, corpus, make, op
     together = first.class_scores(["lung pain", "z@", "cancer of the skin and more", " "])
     assert again.class_scores(["lung pain"])[0] == pytest.approx(together[0], abs=1e-5)
     assert first.without(["lung.pain"]).normalize(["lung pain"])[0].best.concept != "lung.pain"
+
+
+def test_a_hidden_class_leaves_no_probability_unclaimed(study, corpus):
+    model = classifiers.recurrent(study(recurrent_epochs=12, recurrent_batch=12), corpus, 0).model
+    whole, hiding = (m.class_scores(["lung pain"])[0] for m in (model, model.without(["lung.pain"])))
+    whole[model.number["lung.pain"]] = 0
+    assert whole.sum() < 0.9 and hiding == pytest.approx(whole / whole.sum(), abs=1e-5)
+
+
+def test_the_kernel_hides_a_concept_as_if_it_had_never_been_seen(study, corpus):
+    model = classifiers.kernel(study(), corpus, 0).model
+    others = Vocabulary(concept for concept in corpus.vocabulary if concept.id != "lung.pain")
+    rows = corpus.known_before("test").query("gold != 'lung.pain'")
+    never = KernelClassifier(others, rows, model.embed, model.dense_share)
+    assert model.without(["lung.pain"]).normalize(["lung pain"]) == never.normalize(["lung pain"])
 
 
 def test_a_users_vectors_reach_words_that_training_lacks(write):

@@ -28,7 +28,7 @@ VERSIONS = {
     "adv_rank": 1,
     "lsec": 2,
     "mitigation": 1,
-    "probe_set": 1,
+    "probe_set": 2,
     "search": 1,
     "tuned": 1,
     "hardened": 1,

@@ -1,6 +1,7 @@
 """Our own row: kernel ridge regression on frozen sentence embeddings and character TF-IDF. It has a closed form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ class KernelClassifier(Classifier):
 
     def __init__(self, vocabulary: Vocabulary, rows: pd.DataFrame, embed: Embed, dense_share: float) -> None:
         super().__init__(vocabulary)
-        self.embed, self.dense_share = embed, dense_share
+        self.rows, self.embed, self.dense_share = rows, embed, dense_share
         names = [(name.lower(), concept.id, 0.5) for concept in vocabulary for name in concept.names]
         examples = pd.concat(
             [rows[["text", "gold"]].assign(count=1.0), pd.DataFrame(names, columns=["text", "gold", "count"])]
@@ -37,6 +38,12 @@ class KernelClassifier(Classifier):
         gram = self._kernel(phrases.tolist()) + RIDGE * torch.eye(len(phrases))
         targets = torch.from_numpy(self._shares / self._shares.sum(0) ** BALANCE)
         self._weights = torch.cholesky_solve(targets, torch.linalg.cholesky(gram))
+
+    def without(self, concepts: Iterable[str]) -> Self:
+        """Fitted again, because their phrases would otherwise still push the other concepts' scores down."""
+        hidden = set(concepts)
+        vocabulary = Vocabulary(concept for concept in self.concepts if concept.id not in hidden)
+        return type(self)(vocabulary, self.rows[~self.rows["gold"].isin(hidden)], self.embed, self.dense_share)
 
     def _kernel(self, phrases: Sequence[str]) -> torch.Tensor:
         overlap = torch.from_numpy(self._index.postings @ self._index.vectors(phrases).T.toarray()).T

@@ -82,8 +82,11 @@ class NeuralClassifier(Classifier):
         )
 
     def class_scores(self, phrases: Sequence[str]) -> np.ndarray:
+        """Hidden classes take no part in the softmax: the probability left for them would give them away."""
+        hidden = torch.from_numpy(~self._allowed).to(self.hardware.device)
         with torch.no_grad():
-            return self.network(phrases, self._features(phrases)).softmax(1).cpu().numpy()
+            logits = self.network(phrases, self._features(phrases))
+            return logits.masked_fill(hidden, -torch.inf).softmax(1).cpu().numpy()
 
     def _start_from_class_means(self, phrases: list[str], labels: Tensor) -> None:
         """A random output layer over a thousand classes would take most of fine-tuning to catch up."""
