@@ -216,9 +216,17 @@ CLAIMS = [
     ),
     Claim(
         2,
-        "Random folds flatter a model",
+        "Random folds flatter the GRU",
+        "15.6, 7.1",
+        "random minus custom has intervals above zero",
+        _cells("ugt_folds", model="gru", condition="random - custom"),
+        lambda c: (c.low > 0).all(),
+    ),
+    Claim(
+        2,
+        "They flatter BERT too",
         "8.9, 5.6",
-        "for BERT, random minus custom has intervals above zero",
+        "random minus custom has intervals above zero",
         lambda find: (c := find("ugt_folds", model="bert", condition="random - custom"))[
             ~c["model"].str.endswith("+tfidf")
         ],
