@@ -9,8 +9,9 @@ import pytest
 from lib.evaluate.scores import COLUMNS
 from lib.report.claims import CLAIMS, claims_page, judge
 from lib.report.tables import to_csv
-from lib.run.bundle import REFERENCE, ROOT
+from lib.run.bundle import NOTEBOOKS, REFERENCE, ROOT
 from lib.run.cli import main
+from lib.run.manifest import read_manifest
 from lib.run.params import Params, load_params
 
 LAYERS = ["data", "models", "perturb", "evaluate", "report", "run", "api"]
@@ -77,6 +78,19 @@ def test_without_results_every_claim_is_not_run(tmp_path):
 
 def test_the_claims_page_follows_from_the_committed_results():
     assert (ROOT / "docs/claims.md").read_text(encoding="utf-8") == claims_page(REFERENCE)
+
+
+def test_the_readme_leads_from_every_result_to_the_notebook_that_made_it():
+    lines, sections = (
+        (ROOT / "README.md").read_text(encoding="utf-8").splitlines(),
+        read_manifest(REFERENCE)["notebooks"],
+    )
+    assert sorted(sections) == sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb"))
+    for name, section in sections.items():
+        (row,) = (line for line in lines if line.startswith(f"| [{name}]"))
+        assert set(re.findall(r"figures/cpu/([^)]+)", row.replace(".md", ".csv"))) == set(section["results"])
+    stored = {path.name for path in REFERENCE.iterdir() if path.suffix in (".csv", ".png")}
+    assert stored == {name for section in sections.values() for name in section["results"]}
 
 
 def test_every_parameter_is_documented_with_its_values():
