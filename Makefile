@@ -1,14 +1,20 @@
 PROFILE ?= quick
 PYTHON ?= python3
+NOTEBOOKS ?=
 COLAB_PYTHON ?= python3.13
 BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results test lint unit notebooks publish benchmarks colab lock
+.PHONY: results verify test lint unit notebooks publish benchmarks colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
+
+# Into a folder of its own, so that the committed results stay as the reference. All notebooks unless some are named.
+verify: .venv/.installed
+	$(BIN)/normprobe reproduce $(NOTEBOOKS) --profile cpu --out figures/rerun
+	$(BIN)/normprobe verify figures/rerun $(if $(NOTEBOOKS),--notebooks $(NOTEBOOKS))
 
 .venv/.installed: requirements.lock pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from lib.evaluate.scores import COLUMNS
-from lib.report.tables import read_table, wide
+from lib.report.tables import read_table, to_csv, wide
+from lib.run.cli import main
 
 
 def table(**values):
@@ -42,3 +43,21 @@ def test_a_table_that_is_saved_again_is_all_its_own(notebook):
 def test_alone_it_starts_the_table_afresh(notebook):
     notebook("add", large=0.2)
     assert notebook("add", huge=0.3) == ({"huge": 0.3}, "Added.")
+
+
+@pytest.mark.parametrize(
+    ("rerun", "notebooks", "status"),
+    [
+        ({"small": 0.1}, ["save"], 0),
+        ({"small": 0.1}, ["add"], 1),
+        ({"large": 0.2}, ["add"], 0),
+        ({"large": 0.2}, ["save", "add"], 1),
+        ({"small": 0.1, "large": 0.2}, ["save", "add"], 0),
+        ({"small": 0.1, "large": 0.2}, ["other"], 2),
+    ],
+)
+def test_verify_asks_of_a_notebook_only_the_rows_that_it_wrote(notebook, study, write, rerun, notebooks, status):
+    notebook("save", small=0.1)
+    notebook("add", large=0.2)
+    folder = write("rerun/t.csv", to_csv(table(**rerun))).parent
+    assert main(["verify", str(folder), "--reference", str(study().out), "--notebooks", *notebooks]) == status

@@ -66,10 +66,11 @@ def test_the_papers_own_encoder_is_shown_apart_and_decides():
     assert judge(CLAIMS[2], lambda *_, **__: cells) == expected
 
 
-def test_verify_ignores_what_a_killed_run_left(write):
+def test_verify_ignores_what_a_killed_run_left_and_admits_a_check_against_itself(write, capsys):
     folder = write("t.csv", to_csv(table(("tfidf", 0.8)))).parent
     write(".partial-1234-t.csv", "dataset,mod")
     assert main(["verify", str(folder), "--reference", str(folder)]) == 0
+    assert "nothing was checked" in capsys.readouterr().out
 
 
 def test_without_results_every_claim_is_not_run(tmp_path):

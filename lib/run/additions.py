@@ -4,6 +4,7 @@ The added rows follow the table's own. The manifest notes where those end, until
 """
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -32,3 +33,11 @@ def join(folder: Path, name: str, notebook: str, table: pd.DataFrame) -> tuple[p
     rows, caption = stored
     both = pd.concat([rows, table], ignore_index=True).drop_duplicates(CELL, ignore_index=True)
     return both, caption, len(both) > len(rows)
+
+
+def written_by(sections: dict[str, Any], notebook: str, file: str) -> slice:
+    """Which of a stored table's rows one of the manifest's notebooks wrote."""
+    for owner, section in sections.items():
+        if own := section.get("own_rows", {}).get(file):
+            return slice(own["count"]) if owner == notebook else slice(own["count"], None)
+    return slice(None)

@@ -36,7 +36,8 @@ def _verify(args: argparse.Namespace) -> int:
     from lib.run.bundle import REFERENCE
     from lib.run.verify import verify
 
-    lines, agrees = verify(args.folder, args.reference or REFERENCE, args.only and args.only.split(","), args.tolerance)
+    only = args.only and args.only.split(",")
+    lines, agrees = verify(args.folder, args.reference or REFERENCE, only, args.tolerance, args.notebooks)
     print(*lines, sep="\n")
     return 0 if agrees else 1
 
@@ -44,7 +45,9 @@ def _verify(args: argparse.Namespace) -> int:
 def _add_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the results of a rerun")
     parser.add_argument("--reference", type=Path, metavar="DIR", help="instead of the committed cpu results")
-    parser.add_argument("--only", metavar="A,B", help="just these tables, such as baselines,table1")
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument("--only", metavar="A,B", help="just these tables, such as baselines,table1")
+    scope.add_argument("--notebooks", nargs="+", default=[], metavar="N", help="just what these write, such as 00 01")
     parser.add_argument("--tolerance", type=_share, metavar="X", help="one tolerance for every cell")
     parser.set_defaults(run=_verify)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lib.errors import InputError
 from lib.report.tables import CELL, read_table
+from lib.run.additions import written_by
 from lib.run.manifest import read_manifest
 
 UNTRAINED = ("corpus", "exact", "bm25", "tfidf", "constant")
@@ -41,17 +42,38 @@ def _profiles(folder: Path) -> set[str]:
     return {section["parameters"]["profile"] for section in read_manifest(folder)["notebooks"].values()}
 
 
+def _parts(reference: Path, notebooks: Sequence[str]) -> dict[str, list[slice]]:
+    """For each table, the rows that these notebooks wrote; without any, every row of every table."""
+    if not notebooks:
+        return {path.stem: [slice(None)] for path in reference.glob("[!.]*.csv")}  # not a killed run's scratch
+    sections = read_manifest(reference)["notebooks"]
+    parts: dict[str, list[slice]] = {}
+    for wanted in notebooks:
+        if len(found := [name for name in sections if name.startswith(Path(wanted).stem)]) != 1:
+            raise InputError(reference / "manifest.json", None, f"has no one notebook named {wanted}")
+        for file in (file for file in sections[found[0]]["results"] if file.endswith(".csv")):
+            parts.setdefault(Path(file).stem, []).append(written_by(sections, found[0], file))
+    return parts
+
+
 def verify(
-    folder: Path, reference: Path, only: Sequence[str] | None = None, tolerance: float | None = None
+    folder: Path,
+    reference: Path,
+    only: Sequence[str] | None = None,
+    tolerance: float | None = None,
+    notebooks: Sequence[str] = (),
 ) -> tuple[list[str], bool]:
     """A report, and whether every cell of the reference is reproduced. Cells that were not run there are skipped."""
     if not folder.is_dir():
         raise InputError(folder, None, "is not a folder of results")
-    if not (names := only or sorted(path.stem for path in reference.glob("[!.]*.csv"))):  # not a killed run's scratch
+    parts = _parts(reference, notebooks)
+    if not (names := only or sorted(parts)):
         raise InputError(reference, None, "holds no result tables")
     lines, total, failed = [], 0, 0
     for name in names:
-        expected = read_table(reference / f"{name}.csv").dropna(subset="value")
+        stored = read_table(reference / f"{name}.csv")
+        expected = pd.concat(stored[part] for part in parts.get(name, [slice(None)]))
+        expected = expected.drop_duplicates(CELL).dropna(subset="value")
         total += len(expected)
         if (folder / f"{name}.csv").exists():
             lines += (found := compare_table(name, read_table(folder / f"{name}.csv"), expected, tolerance))
@@ -63,4 +85,6 @@ def verify(
         lines.append(
             f"note: the rerun used the profile {', '.join(sorted(ours))}, and the reference {', '.join(sorted(theirs))}"
         )
+    if folder.samefile(reference):
+        lines.append("note: this folder is the reference, so nothing was checked; rerun with --out into another")
     return [*lines, f"{total - failed:,} of {total:,} cells in {len(names)} tables agree"], not failed
