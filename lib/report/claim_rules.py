@@ -118,7 +118,7 @@ CLAIMS = [
     Claim(
         1,
         "The ranker recognises Copy-Sort as invalid",
-        "91 on NCBI; 14 on chemicals",
+        "scores of 91, 90 and 14 in its Table 1",
         "under 50 of the sorted copies are called a match",
         _cells("table1", condition="copy_sort", metric="called_match", **_CHANGED),
         lambda c: (c.value < 0.5).all(),

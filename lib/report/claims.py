@@ -21,7 +21,7 @@ each claim. They were not registered in advance, so check them against the figur
 **"Not with our models" is no refutation.** It marks a rule that fails on a smaller encoder than the paper's, or on word
 vectors trained on far less text. **"Does not hold"** is kept for a rule that fails on the paper's own encoder, or that
 no choice of encoder could change. In the `cpu` profile, the paper's encoder is BERT-base, on NCBI alone and trained for
-one epoch where the paper allows ten.
+one epoch where the paper allows ten. It is one of four that the paper uses; the figures printed there are BioBERT's.
 """
 _PAPERS = {1: "Chakraborty et al. 2022", 2: "Miftahutdinov and Tutubalina 2019"}
 
