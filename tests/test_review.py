@@ -74,7 +74,8 @@ def test_verify_ignores_what_a_killed_run_left_and_admits_a_check_against_itself
 
 
 def test_without_results_every_claim_is_not_run(tmp_path):
-    assert claims_page(tmp_path).count("| not run: ") == len(CLAIMS)
+    page = claims_page(tmp_path)
+    assert page.count("| not run: ") == len(CLAIMS) and f"are {len(CLAIMS)} “not run”." in page
 
 
 def test_the_claims_page_follows_from_the_committed_results():

@@ -1,5 +1,6 @@
 """The verdict on each claim, and the page that lists them."""
 
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,11 +57,14 @@ def claims_page(folder: Path) -> str:
             raise NotRun
         return cells
 
-    lines = [_OPENING]
+    judged = {claim.text: judge(claim, find) for claim in CLAIMS}
+    tally = Counter(verdict.replace("*", "").partition(":")[0] for _, verdict in judged.values())
+    counts = ", ".join(f"{count} “{verdict}”" for verdict, count in tally.most_common())
+    lines = [_OPENING, f"The verdicts on {len(CLAIMS)} claims are {counts}.\n"]
     for paper, title in _PAPERS.items():
         lines += [f"## {title}\n", "| Claim | Published | Ours | Verdict | Holds if |", "|---|---|---|---|---|"]
         lines += [
-            f"| {' | '.join([c.text, c.published, *judge(c, find), c.rule])} |" for c in CLAIMS if c.paper == paper
+            f"| {' | '.join([c.text, c.published, *judged[c.text], c.rule])} |" for c in CLAIMS if c.paper == paper
         ]
         lines.append("")
     return "\n".join(lines)
