@@ -13,6 +13,7 @@ from lib.run.bundle import NOTEBOOKS, REFERENCE, ROOT
 from lib.run.cli import main
 from lib.run.manifest import read_manifest
 from lib.run.params import Params, load_params
+from lib.run.verify import compare_table
 
 LAYERS = ["data", "models", "perturb", "evaluate", "report", "run", "api"]
 
@@ -46,6 +47,25 @@ def test_verify(write, capsys, rerun, status, line):
     folder = write("rerun/t.csv" if rerun else "rerun/other.csv", to_csv(table(*rerun or ()))).parent
     assert main(["verify", str(folder), "--reference", str(reference)]) == status
     assert line in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("condition", "slice_", "width", "allowed"),
+    [
+        ("clean", "all", 0.01, 0.015),
+        ("clean", "all", 0.08, 0.04),
+        ("drop", "all", 0.01, 0.03),
+        ("drop", "all", 0.08, 0.04),
+        ("clean", "unseen_string", 0.01, 0.03),
+        ("drop", "changed", 0.08, 0.08),
+    ],
+)
+def test_a_trained_models_tolerance_is_the_documented_one(condition, slice_, width, allowed):
+    def cell(value):
+        return table(("ranker:x", value)).assign(condition=condition, slice=slice_, low=0.5, high=0.5 + width)
+
+    found = [len(compare_table("t", cell(0.5 + allowed + gap), cell(0.5), None)) for gap in (-0.001, 0.001)]
+    assert found == [0, 1]
 
 
 @pytest.mark.parametrize(

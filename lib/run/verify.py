@@ -14,18 +14,26 @@ from lib.run.manifest import read_manifest
 UNTRAINED = ("corpus", "exact", "bm25", "tfidf", "constant")
 UNTRAINED_TOLERANCE = 0.001
 TRAINED_TOLERANCE = 0.015  # or half the width of the reference's interval, if that is more
+PERTURBED_TOLERANCE = 0.03  # two runs that agree on clean input differ more away from it
+UNPERTURBED = ("clean", "random", "custom", "official")
 
 
-def tolerances(reference: pd.DataFrame) -> pd.Series:
-    """String matching repeats almost exactly. Training does not repeat across processors and precisions."""
-    trained = np.fmax(TRAINED_TOLERANCE, (reference["high"] - reference["low"]) / 2)
+def tolerances(reference: pd.DataFrame, rerun_width: pd.Series | float = 0.0) -> pd.Series:
+    """String matching repeats almost exactly. Training does not repeat across processors, precisions or threads.
+
+    A slice holds few mentions, so there the width of the rerun's interval counts as well.
+    """
+    whole = reference["slice"] == "all"
+    least = np.where(whole & reference["condition"].isin(UNPERTURBED), TRAINED_TOLERANCE, PERTURBED_TOLERANCE)
+    trained = np.fmax(least, (reference["high"] - reference["low"] + ~whole * rerun_width) / 2)
     return trained.mask(reference["model"].isin(UNTRAINED), UNTRAINED_TOLERANCE)
 
 
 def compare_table(name: str, rerun: pd.DataFrame, reference: pd.DataFrame, tolerance: float | None) -> list[str]:
     """A line for each reference cell that differs or is missing."""
-    reference = reference.assign(allowed=tolerances(reference) if tolerance is None else tolerance)
-    cells = reference.merge(rerun[[*CELL, "value", "n"]], "left", CELL, suffixes=("", "_rerun"))
+    cells = reference.merge(rerun, "left", CELL, suffixes=("", "_rerun"))
+    rerun_width = (cells["high_rerun"] - cells["low_rerun"]).fillna(0)
+    cells["allowed"] = tolerances(cells, rerun_width) if tolerance is None else tolerance
     lines = []
     for row in cells.itertuples():
         label = " / ".join(str(part) for part in (name, *(getattr(row, column) for column in CELL)) if pd.notna(part))
