@@ -19,16 +19,18 @@ class Estimate(NamedTuple):
     high: float
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=32)  # at most 2 MB each
 def _block(clusters: int, start: int, size: int) -> np.ndarray:
+    """A byte holds any count: a cluster is drawn once on average, and 256 times with a chance under 1e-500."""
     draws = np.random.default_rng(start).integers(clusters, size=(size, clusters)) + clusters * np.arange(size)[:, None]
-    return np.bincount(draws.ravel(), minlength=size * clusters).reshape(size, clusters).astype(float)
+    return np.bincount(draws.ravel(), minlength=size * clusters).reshape(size, clusters).astype(np.uint8)
 
 
 def resamples(clusters: int) -> Iterator[np.ndarray]:
     """How often each cluster is drawn, a block of resamples at a time so that memory stays linear."""
     size = max(1, 2**21 // clusters)
-    return (_block(clusters, start, min(size, RESAMPLES - start)) for start in range(0, RESAMPLES, size))
+    for start in range(0, RESAMPLES, size):
+        yield _block(clusters, start, min(size, RESAMPLES - start)).astype(float)
 
 
 def summarize(value: float, replicates: np.ndarray) -> Estimate:

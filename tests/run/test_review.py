@@ -61,6 +61,13 @@ def test_imports_run_one_way(layer):
     assert used and not used & forbidden
 
 
+def test_opening_a_notebook_for_a_replay_loads_no_transformers():
+    names = [path.stem for path in NOTEBOOKS.glob("*.ipynb")]
+    script = f"[Study.of(name, {{'profile': 'cpu', 'replay': True}}) for name in {names}]"
+    script = f"import sys; from lib.run.study import Study; {script}; sys.exit('transformers' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
 def test_reporting_and_reading_rows_load_no_torch():
     modules = ["lib.api", *(f"lib.report.{path.stem}" for path in (ROOT / "lib/report").glob("[!_]*.py"))]
     script = f"import sys, {', '.join(modules)}; sys.exit('torch' in sys.modules)"

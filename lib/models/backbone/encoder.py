@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from functools import cached_property, partial
 from itertools import chain, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from tokenizers import Encoding, Tokenizer
 from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint as recomputed
-from transformers.utils import ModelOutput
 
 from lib.errors import ModelError
 from lib.models.backbone.checkpoints import Checkpoint, find_checkpoint, load_network, load_tokenizer
@@ -25,6 +24,9 @@ from lib.models.backbone.hardware import Hardware
 from lib.models.backbone.pooling import save_pooling
 from lib.progress import progress
 from lib.protocols import Exposed, Pair
+
+if TYPE_CHECKING:  # the import takes seconds, and a replay loads no network
+    from transformers.utils import ModelOutput
 
 Inputs = Sequence[str | Pair]
 PIECES_PER_BATCH = {"cpu": 1024, "cuda": 16384}
@@ -115,7 +117,7 @@ class Encoder:
     def batch(self, inputs: Inputs, words: bool = False) -> Batch:
         return self.collate(self.tokenize(inputs, words))
 
-    def _library_forward(self, network: torch.nn.Module, batch: Batch, embedded: Tensor) -> ModelOutput:
+    def _library_forward(self, network: torch.nn.Module, batch: Batch, embedded: Tensor) -> "ModelOutput":
         types = {"token_type_ids": batch.types} if getattr(network.config, "type_vocab_size", 0) > 1 else {}
         return network(inputs_embeds=embedded, attention_mask=batch.mask.long(), **types)
 
