@@ -1,7 +1,7 @@
 """A view as LaTeX that needs only booktabs, and is read at page size.
 
-Nothing is shrunk. A wide view is cut into panels that stand one under another, and a long one goes on in further
-floats. The first float has the caption and the label.
+Nothing is shrunk. If a wide view fits with each interval under its value, it is set that way. Otherwise it is cut into
+panels that stand one under another. A long one goes on in further floats. The first has the caption and the label.
 """
 
 import re
@@ -15,8 +15,10 @@ from typing import NamedTuple
 import pandas as pd
 
 # In points at \footnotesize, for the article class at 10pt, whose page is narrower than most.
-PAGE_WIDTH, PAGE_LINES, GAP, WIDEST_STUB = 340, 54, 8, 130
+PAGE_WIDTH, PAGE_LINES, GAP = 340, 54, 8
+NARROWEST_STUB, WIDEST_STUB = 70, 130  # the column of row headings, which wrap
 Path = tuple[str, ...]  # the headings of a row or column, outermost first
+Cell = tuple[str, ...]  # its lines
 
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -65,17 +67,40 @@ def _paths(index: pd.Index) -> list[Path]:
     return [tuple(map(str, key if isinstance(key, tuple) else (key,))) for key in index]
 
 
+def _stacked(cell: str) -> Cell:
+    """`64.9 [56.8, 73.1] (paper 66.09)` as three lines. A line of its own needs no round brackets."""
+    return tuple(re.sub(r"^\((.*)\)$", r"\1", line) for line in re.split(r" (?=[\[(])", cell))
+
+
+def _cell_text(cell: Cell) -> str:
+    text = r"\\".join(map(latex_text, cell))
+    return text if len(cell) == 1 else rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\end{{tabular}}"
+
+
 class Column(NamedTuple):
     path: Path
-    cells: list[str]
+    cells: list[Cell]
     width: int
+
+
+def _columns(view: pd.DataFrame, stack: bool) -> list[Column]:
+    columns = []
+    for path, texts in zip(_paths(view.columns), view.astype(str).T.to_numpy().tolist(), strict=True):
+        cells = [_stacked(text) if stack else (text,) for text in texts]
+        heading = max(*map(_longest_word, path), min(_width(path[-1]), 0 if stack else 48))
+        columns.append(Column(path, cells, max([heading, *(_width(line) for cell in cells for line in cell)])))
+    return columns
+
+
+def _span(columns: Sequence[Column]) -> int:
+    return sum(column.width + GAP for column in columns)
 
 
 class Block(NamedTuple):
     """Some LaTeX, and how many lines tall it is."""
 
     text: str
-    lines: int
+    lines: float
 
 
 def _panels(columns: Sequence[Column], room: int) -> list[list[Column]]:
@@ -83,7 +108,7 @@ def _panels(columns: Sequence[Column], room: int) -> list[list[Column]]:
     panels: list[list[Column]] = [[]]
 
     def fits(some: Sequence[Column]) -> bool:
-        return sum(column.width + GAP for column in some) <= room
+        return _span(some) <= room
 
     for _, members in groupby(columns, lambda column: column.path[0]):
         group = list(members)
@@ -112,31 +137,40 @@ def _tabulars(panel: Sequence[Column], rows: Sequence[Path], corner: str, stub: 
     """A panel, in pieces of at most `most` lines. Rows that it has no cell in are left out."""
     header, end = _header(panel, corner, stub), "\n" + r"\bottomrule" + "\n" + r"\end{tabular}"
     (text, lines), group = header, tuple[str, ...]()
+    apart = 0.25 * any(len(cell) > 1 for column in panel for cell in column.cells)  # lines between stacked rows
     for path, *cells in zip(rows, *(column.cells for column in panel), strict=True):
-        if not any(cells):
+        if not any(map(any, cells)):
             continue
-        if lines + _lines(path[-1], stub) + 2 * (path[:-1] != group) > most and lines > header.lines:
+        height = max(_lines(path[-1], stub), *map(len, cells)) + apart
+        if lines + height + 2 * (path[:-1] != group) > most and lines > header.lines:
             yield Block(text + end, lines)
             (text, lines), group = header, ()
         if path[:-1] != group:
-            title, width = ", ".join(filter(None, group := path[:-1])), stub + sum(c.width + GAP for c in panel)
+            title, width = ", ".join(filter(None, group := path[:-1])), stub + _span(panel)
             text += "\n" + r"\addlinespace" * (lines > header.lines)
             text += rf"\multicolumn{{{len(panel) + 1}}}{{@{{}}l}}{{\itshape {_wrapped(title, width, 't')}}} \\"
             lines += _lines(title, width) + (lines > header.lines)
-        text += "\n" + " & ".join([_wrapped(path[-1], stub, "t"), *map(latex_text, cells)]) + r" \\"
-        lines += _lines(path[-1], stub)
+        text += "\n" + " & ".join([_wrapped(path[-1], stub, "t"), *map(_cell_text, cells)]) + r" \\"
+        text += r" \addlinespace[2pt]" * bool(apart)
+        lines += height
     yield Block(text + end, lines)
+
+
+def _layout(view: pd.DataFrame, stubs: Sequence[str]) -> tuple[list[Column], int]:
+    """The columns and the width of the row headings. Cells are stacked only where that saves cutting the view."""
+    longest = max(map(_longest_word, stubs))
+    stub = max(min(WIDEST_STUB, max(map(_width, stubs))), longest)
+    flat, stacked = _columns(view, stack=False), _columns(view, stack=True)
+    room = PAGE_WIDTH - _span(stacked)
+    if stub + _span(flat) > PAGE_WIDTH and room >= max(min(stub, NARROWEST_STUB), longest):
+        return stacked, min(stub, room)
+    return flat, stub
 
 
 def to_latex(view: pd.DataFrame, caption: str, name: str = "summary") -> str:
     """Its label is `tab:` and the name. Outer row headings become lines of their own, and column headings span."""
     rows, corner, label = _paths(view.index), str(view.index.names[-1] or ""), "tab:" + re.sub(r"[^\w-]", "-", name)
-    columns = [
-        Column(path, cells, max([*map(_width, cells), *map(_longest_word, path), min(_width(path[-1]), 48)]))
-        for path, cells in zip(_paths(view.columns), view.astype(str).T.to_numpy().tolist(), strict=True)
-    ]
-    stubs = [corner, *(path[-1] for path in rows)]
-    stub = max(min(WIDEST_STUB, max(map(_width, stubs))), *map(_longest_word, stubs))
+    columns, stub = _layout(view, [corner, *(path[-1] for path in rows)])
     most, floats = PAGE_LINES - ceil(len(caption) / 55), [list[Block]()]
     for panel in filter(None, _panels(columns, PAGE_WIDTH - stub)):
         for block in _tabulars(panel, rows, corner, stub, most):

@@ -39,8 +39,17 @@ def complaints(folder, tables):
 def test_each_cell_stands_once_under_one_caption_and_label(groups, rows, corpora, models):
     view = view_of(groups, rows, corpora, models)
     latex = to_latex(view, "A caption.", "name_1")
-    assert sorted(map(int, re.findall(r"(\d+)\.5 ", latex))) == list(range(view.size))
+    assert sorted(map(int, re.findall(r"(\d+)\.5[ \\]", latex))) == list(range(view.size))
     assert latex.count(r"\caption{") == latex.count(r"\label{tab:name_1}") == 1 and "resizebox" not in latex
+
+
+def test_a_view_keeps_its_columns_side_by_side_if_stacking_its_cells_allows():
+    def latex(columns):
+        return to_latex(pd.DataFrame([["64.9 [56.8, 73.1] (paper 66.09)"] * columns], ["Exact match"]), "")
+
+    assert r"64.9 {[}56.8, 73.1] (paper 66.09)" in latex(2) and latex(2).count("toprule") == 1
+    assert latex(5).count(r"64.9\\{[}56.8, 73.1]\\paper 66.09") == 5 and latex(5).count("toprule") == 1
+    assert latex(8).count(r"64.9 {[}56.8, 73.1] (paper 66.09)") == 8 and latex(8).count("toprule") > 1
 
 
 def test_text_stays_text():
@@ -53,6 +62,7 @@ def test_text_stays_text():
 @needs_latex
 def test_a_wide_and_long_table_fits_the_page_and_one_that_cannot_is_noticed(tmp_path):
     assert complaints(tmp_path, [to_latex(view_of(3, 40, 3, 5), "A long caption. " * 20)]) == []
+    assert complaints(tmp_path, [to_latex(view_of(3, 40, 2, 2), "Its cells are stacked. " * 20)]) == []
     assert "Overfull" in complaints(tmp_path, [to_latex(pd.DataFrame({"a": ["x" * 200]}), "", "wide")])[0]
 
 
