@@ -14,9 +14,11 @@ from lib.measure.pairs import PIECE_EDITS, pair_rows, pairs_of, scored, transfor
 from lib.measure.pieces import edited, graded, outputs
 from lib.models.baselines import Constant
 from lib.models.ranker.recipe import ranker
+from lib.models.triplet.search import DenseSearch
 from lib.perturb import Perturber
 from lib.perturb.pieces import copy_one, edit_pieces
 from lib.report.scores import cell, score
+from lib.run.notebook import find_notebooks, run_cells
 
 RISES = [0.3, -0.2, 0.9, 0.0, 0.5]  # ascending: the 2nd, 4th and 1st are kept
 
@@ -55,6 +57,17 @@ def test_the_rises_are_those_of_the_library_forward_pass(encoder):
     embedded = model.word_embeddings(given.pop("input_ids")).detach().requires_grad_()
     model.network(inputs_embeds=embedded, **given).logits.sum().backward()
     assert item.rises == pytest.approx((-(embedded * embedded.grad).sum(-1))[0].tolist(), abs=1e-6)
+
+
+def test_rounding_does_not_choose_the_pieces_of_a_mention_that_is_a_name(study, corpus, encoder, tmp_path):
+    grade = run_cells(*find_notebooks(["05"]), {"profile": "smoke", "cache": tmp_path})["graded_by_choice"]
+    search = DenseSearch(encoder(), study().retriever(corpus).dictionary)
+    noise = np.random.default_rng(0).normal(0, 1e-6, search.vectors.shape).astype(np.float32)
+    rounded = DenseSearch(search.encoder, search.dictionary, search.vectors + noise)
+    mentions = corpus.mentions("train")
+    assert set(mentions["text"]) <= set(search.dictionary.names)
+    exact, other = (np.concatenate([g.rises for g in grade(s, corpus.vocabulary, mentions)]) for s in (search, rounded))
+    assert np.linalg.norm(exact - other) < 0.01 * np.linalg.norm(exact)
 
 
 PAIRS = pd.DataFrame(
