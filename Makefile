@@ -13,8 +13,8 @@ results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
 
 # The notebooks whose rows are committed, and those of them that were run on NCBI alone. docs/checking.md has the rest.
-REPLAYED := 07 01 04 00 02 03 05 08 11 10
-ON_NCBI := 01 02 03 04 05
+REPLAYED := 06 07 01 04 00 02 03 05 08 11 10
+ON_NCBI := 01 02 03 04 05 06
 
 # Their tables again, which must come out exactly. Needs no corpus and no cache.
 tables: .venv/.installed

@@ -120,6 +120,8 @@ keys:
   within_3_points: within 3 points
   mean_distance: mean distance
   rank_correlation: rank correlation
+  already_wrong: already wrong
+  one_edit: with one edit
   auroc: AUROC
   ece: calibration error
 families: # {} is the encoder
