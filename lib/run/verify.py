@@ -7,6 +7,7 @@ from lib.errors import InputError
 from lib.report.agreement import compare_table, run_spread
 from lib.report.claims import verdicts
 from lib.report.tables import read_table
+from lib.run.added_cells import added_cells
 from lib.run.manifest import Section, read_manifest
 
 
@@ -29,8 +30,9 @@ def _other_views(name: str, folder: Path, reference: Path) -> Iterator[str]:
 
 
 def _other_verdicts(names: Sequence[str], folder: Path, reference: Path) -> Iterator[str]:
-    """On the claims that the reference decides from these tables alone, and on its own corpora and models."""
-    ours, theirs = verdicts(folder, names, like=reference), verdicts(reference, names)
+    """On the claims that the reference decides from these tables alone, and on the corpora and models in both."""
+    names = [name for name in names if (folder / f"{name}.csv").exists()]
+    ours, theirs = verdicts(folder, names, like=reference), verdicts(reference, names, like=folder)
     for claim, verdict in theirs.items():
         if verdict != "not run" and ours[claim] != verdict:
             yield f"verdict  {claim}: “{ours[claim]}” against “{verdict}”"
@@ -84,12 +86,15 @@ def verify(
         raise InputError(reference, None, "holds no result tables")
     replayed = _replayed(folder, reference) if tolerance is None else set()
     exactly = [name for name in names if exact or f"{name}.csv" in replayed]
-    lines, total, agreeing, spread = list[str](), 0, 0, run_spread(reference)
+    lines, total, agreeing, left_out, spread = list[str](), 0, 0, 0, run_spread(reference)
     for name in names:
         stored = read_table(reference / f"{name}.csv")
         expected = stored[
             stored.index.isin([at for part in parts.get(name, [slice(None)]) for at in stored.index[part]])
         ]
+        if name not in exactly:
+            added = added_cells(name, expected, folder, reference, notebooks)
+            expected, left_out = expected[~added], left_out + expected.loc[added, "value"].count()
         total += (count := expected["value"].count())
         if stored.empty:
             lines.append(f"empty    {name}: the reference has no cells")
@@ -107,6 +112,8 @@ def verify(
         lines.append(
             f"note: the rerun used the profile {', '.join(sorted(ours))}, and the reference {', '.join(sorted(theirs))}"
         )
+    if left_out:
+        lines.append(f"note: {left_out:,} cells were not checked, since they come from a notebook that was not named")
     if folder.samefile(reference):
         lines.append("note: this folder is the reference, so nothing was checked; rerun with --out into another")
     bound = (

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from lib.report.agreement import compare_table
+from lib.report.rows import write_rows
 from lib.report.scores import COLUMNS
 from lib.report.tables import to_csv
 from lib.run.cli import main
@@ -59,6 +60,36 @@ def test_a_format_1_folder_says_which_cells_notebook_09_added(write, capsys):
     new = write("new/t.csv", to_csv(table(("tfidf", 0.8)))).parent
     statuses = [main(["verify", str(new), "--reference", str(old), "--notebooks", number]) for number in ("01", "09")]
     assert statuses == [0, 1] and "missing  t / d / ranker:large" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("named", "rerun", "status", "line"),
+    [
+        (["01"], ["ranker:x seed 0"], 0, "note: 2 cells were not checked"),
+        (["01"], ["other"], 1, "missing  t / d / ranker:x seed 0"),
+        (["01", "09"], ["ranker:x seed 0"], 1, "missing  t / d / ranker:large"),
+        ([], ["ranker:x seed 0"], 1, "missing  t / d / ranker:x seed 1"),
+    ],
+)
+def test_cells_from_added_rows_are_asked_for_unless_their_notebook_is_left_out(
+    write, capsys, named, rerun, status, line
+):
+    files = {
+        "e.d.parquet": ("01_a", [("ranker:x", 0)]),
+        "e.d.09_b.parquet": ("09_b", [("ranker:x", 1), ("ranker:large", 0)]),
+    }
+    sections = {
+        "01_a": {"results": {"t.csv": ""}, "rows": dict.fromkeys(files, ""), "parameters": {"profile": "cpu"}},
+        "09_b": {"results": {}, "parameters": {"profile": "cpu"}},
+    }
+    old = write("old/manifest.json", json.dumps({"format": 1, "notebooks": sections})).parent
+    for file, (notebook, systems) in files.items():
+        notes = {"experiment": "e", "dataset": "d", "notebook": notebook}
+        write_rows(old / "rows" / file, pd.DataFrame(systems, columns=["model", "seed"]), notes)
+    write("old/t.csv", to_csv(table(("ranker:x seed 0", 0.8), ("ranker:x seed 1", 0.8), ("ranker:large", 0.8))))
+    new = write("new/t.csv", to_csv(table(*((model, 0.8) for model in rerun)))).parent
+    assert main(["verify", str(new), "--reference", str(old), *(named and ["--notebooks", *named])]) == status
+    assert line in capsys.readouterr().out
 
 
 def check(write, capsys, rerun, reference, *flags):
