@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from lib.bundle import REFERENCE, ROOT
 from lib.report.scores import cell
 from lib.report.tables import read_table
@@ -36,6 +38,7 @@ def test_every_figure_among_the_findings_is_a_cell():
             for name in ("clean", "lsec", "random_sibling")
         ),
         figures("table5_replication", "value published", dataset="ncbi", condition="hyphenation"),
+        *(figures("table6", condition=name, metric="auroc", slice="all") for name in ("augmented", "none")),
         *(
             figures("ugt", column, dataset="cadec", model="bert:all-MiniLM-L6-v2", condition=folds, slice="all")
             for column in ("value", "published")
@@ -47,3 +50,5 @@ def test_every_figure_among_the_findings_is_a_cell():
     ]
     findings = README.partition("## Findings")[2].partition("\n## ")[0]
     assert re.findall(r"-?\d+\.\d+", findings) == [number for numbers in expected for number in numbers]
+    rejected = [figures("table6", condition=name, slice="harmless")[0] for name in ("augmented", "none")]
+    assert [*map(float, rejected)] == pytest.approx([100 / 2, 100 / 3], abs=2)
