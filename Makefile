@@ -12,9 +12,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
 
-# The notebooks whose rows are committed, and those of them that were run on NCBI alone. docs/checking.md has the rest.
-REPLAYED := 06 07 01 04 00 02 03 05 08 11 10
-ON_NCBI := 01 02 03 04 05 06
+# Every notebook, the slowest first, and those whose committed rows are of NCBI alone.
+REPLAYED := 06 07 01 09 04 00 02 03 05 08 11 10
+ON_NCBI := 01 02 03 04 05 06 09
 
 # Their tables again, which must come out exactly. Needs no corpus and no cache.
 tables: .venv/.installed
@@ -48,16 +48,11 @@ lint: .venv/.installed
 unit: .venv/.installed
 	$(BIN)/pytest
 
-# Every stored output against a replay. A notebook without rows runs on `smoke`, and only its worked examples are compared.
-WITH_ROWS := $(sort $(wildcard $(REPLAYED:%=notebooks/%_*.ipynb)))
-WITHOUT_ROWS := $(filter-out $(WITH_ROWS),$(wildcard notebooks/*.ipynb))
+# Every stored output against a replay.
 notebooks: .venv/.installed
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	export NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" && \
-	NORMPROBE_PROFILE=cpu NORMPROBE_REPLAY=true NORMPROBE_OUT="$$scratch/cpu" \
-		$(BIN)/pytest --nbval --nbval-current-env $(WITH_ROWS) && \
-	NORMPROBE_PROFILE=smoke NORMPROBE_OUT="$$scratch/smoke" \
-		$(BIN)/pytest --nbval-lax --nbval-current-env $(WITHOUT_ROWS)
+	NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" NORMPROBE_PROFILE=cpu NORMPROBE_REPLAY=true NORMPROBE_OUT="$$scratch/cpu" \
+		$(BIN)/pytest --nbval --nbval-current-env $(sort $(wildcard notebooks/*.ipynb))
 
 # Regenerates what is committed: figures/cpu and the notebooks' stored outputs.
 publish: .venv/.installed

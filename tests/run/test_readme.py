@@ -28,7 +28,8 @@ def test_every_figure_among_the_findings_is_a_cell():
     league = {"dataset": "ncbi", "condition": "clean", "metric": "acc1"}
     expected = [
         *(
-            figures("table1_replication", condition=name, metric="pair_accuracy", **pairs)
+            figures("table1_replication", dataset="ncbi", model=model, condition=name, metric="pair_accuracy")
+            for model in (pairs["model"], "ranker:bert-base-uncased")
             for name in ("clean", "shuffle")
         ),
         figures("table1_replication", "value published", condition="copy_sort", metric="pair_accuracy", **pairs),

@@ -1,0 +1,16 @@
+"""Cells in a sentence."""
+
+import pandas as pd
+
+from lib.report.scores import COLUMNS
+from lib.report.tables import listing
+
+
+def cells(*rows):
+    return pd.DataFrame(rows, columns=["dataset", "model", "value"]).reindex(columns=COLUMNS)
+
+
+def test_a_model_is_named_only_where_the_corpus_does_not_tell_cells_apart():
+    assert listing(cells(("ncbi", "tfidf", 0.5), ("hpo", "exact", 0.25))) == "50.0 (NCBI), 25.0 (HPO)"
+    assert listing(cells(("ncbi", "tfidf", 0.5), ("ncbi", "bm25", 0.25))) == "50.0 (TF-IDF, NCBI), 25.0 (BM25, NCBI)"
+    assert listing(cells()) == "none"
