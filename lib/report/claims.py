@@ -24,8 +24,8 @@ each claim. They were not registered in advance, so check them against the figur
 vectors trained on far less text. **"Does not hold"** is kept for a rule that fails on the paper's own encoder, or that
 no choice of encoder could change. A row that has run on one of the paper's four encoders gives that figure apart. The
 figures printed in the paper are BioBERT's. In the `cpu` profile the paper's encoder is BERT-base, trained for one epoch
-where the paper allows ten, so a verdict on it is a verdict at that budget. Adv-Rank is scored there on 32 mentions a seed,
-and BERT-base's interval for the dip in accuracy holds both zero and the paper's figure.
+where the paper allows ten, so a verdict on it is a verdict at that budget. Adv-Rank is scored there on 32 mentions
+a seed, and BERT-base's interval for the dip in accuracy holds both zero and the paper's figure.
 
 A model that ignores its input is stable under anything, and two attacks cannot differ once both leave nothing. So a
 rule about robustness has a **floor**, and the claim is **not decided** unless every model reaches it.
