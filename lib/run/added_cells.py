@@ -18,7 +18,7 @@ def added_cells(name: str, table: pd.DataFrame, folder: Path, reference: Path, n
     """The cells that name a model or a seed of such a notebook alone. A cell that pools seeds is not among them."""
     asked, rerun = tuple(Path(notebook).stem for notebook in notebooks), _drawn_from(folder, name)
     own, added = set[str](), set[str]()
-    for file in _drawn_from(reference, name) if asked else ():
+    for file in _drawn_from(reference, name):
         if (path := reference / "rows" / file).exists():
             notes = open_rows(path).notes
             left_out = (

@@ -92,7 +92,7 @@ def verify(
         expected = stored[
             stored.index.isin([at for part in parts.get(name, [slice(None)]) for at in stored.index[part]])
         ]
-        if name not in exactly:
+        if (only or notebooks) and name not in exactly:
             added = added_cells(name, expected, folder, reference, notebooks)
             expected, left_out = expected[~added], left_out + expected.loc[added, "value"].count()
         total += (count := expected["value"].count())

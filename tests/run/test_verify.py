@@ -65,10 +65,11 @@ def test_a_format_1_folder_says_which_cells_notebook_09_added(write, capsys):
 @pytest.mark.parametrize(
     ("named", "rerun", "status", "line"),
     [
-        (["01"], ["ranker:x seed 0"], 0, "note: 2 cells were not checked"),
-        (["01"], ["other"], 1, "missing  t / d / ranker:x seed 0"),
-        (["01", "09"], ["ranker:x seed 0"], 1, "missing  t / d / ranker:large"),
-        ([], ["ranker:x seed 0"], 1, "missing  t / d / ranker:x seed 1"),
+        ("--notebooks 01", ["ranker:x seed 0"], 0, "note: 2 cells were not checked"),
+        ("--only t", ["ranker:x seed 0"], 0, "note: 2 cells were not checked"),
+        ("--notebooks 01", ["other"], 1, "missing  t / d / ranker:x seed 0"),
+        ("--notebooks 01 09", ["ranker:x seed 0"], 1, "missing  t / d / ranker:large"),
+        ("", ["ranker:x seed 0"], 1, "missing  t / d / ranker:x seed 1"),
     ],
 )
 def test_cells_from_added_rows_are_asked_for_unless_their_notebook_is_left_out(
@@ -88,7 +89,7 @@ def test_cells_from_added_rows_are_asked_for_unless_their_notebook_is_left_out(
         write_rows(old / "rows" / file, pd.DataFrame(systems, columns=["model", "seed"]), notes)
     write("old/t.csv", to_csv(table(("ranker:x seed 0", 0.8), ("ranker:x seed 1", 0.8), ("ranker:large", 0.8))))
     new = write("new/t.csv", to_csv(table(*((model, 0.8) for model in rerun)))).parent
-    assert main(["verify", str(new), "--reference", str(old), *(named and ["--notebooks", *named])]) == status
+    assert main(["verify", str(new), "--reference", str(old), *named.split()]) == status
     assert line in capsys.readouterr().out
 
 
