@@ -147,6 +147,7 @@ class Lab(Bench):
     def provenance(self) -> Provenance:
         encoders = {manifest.without_folders(name): saved.revision for name, saved in self.checkpoints.items()}
         parameters = manifest.without_folders(self.params.model_dump(exclude=set(LOCATIONS)))
-        made = Provenance(parameters=parameters, data=self.checksums, encoders=encoders)
+        declared = {file: self.sources.registry[file]["hash"] for file in self.plan.files}  # a cached job opens none
+        made = Provenance(parameters=parameters, data=self.checksums | declared, encoders=encoders)
         made |= {"training_precision": str(self.hardware), "pair_precision": self.hardware.pair_precision}
         return made | manifest.environment()

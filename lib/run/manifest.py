@@ -106,11 +106,17 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def record(folder: Path, notebook: str, section: Section, otherwise: Provenance | None = None) -> None:
-    """Replace a notebook's section. With `otherwise`, update it instead, starting from that if there is none."""
+    """Replace a notebook's section. With `otherwise`, update it instead, starting from that if there is none.
+
+    An update also gains the data files and encoders of `otherwise`, since rows join a table after it was measured.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "manifest.lock"):
         manifest = read_manifest(folder)
         earlier = Section() if otherwise is None else manifest["notebooks"].get(notebook, {**otherwise})
         earlier.pop("own_rows", None)
+        if otherwise and "data" in otherwise:
+            earlier["data"] = otherwise["data"] | earlier.get("data", {})
+            earlier["encoders"] = otherwise["encoders"] | earlier.get("encoders", {})
         manifest["notebooks"][notebook] = earlier | section
         write_json(folder / "manifest.json", manifest)

@@ -96,6 +96,12 @@ def differences(read: Mapping[str, Sequence[RowsFile]]) -> str:
 
 
 def provenance(files: Sequence[RowsFile], params: Params) -> Provenance:
-    """For the manifest of a folder that holds no record of the measuring."""
-    notes = files[0].notes if files else {"parameters": {"profile": params.profile}}
-    return cast(Provenance, {name: value for name, value in notes.items() if name in Provenance.__annotations__})
+    """For the manifest of a folder with no record of the measuring: the first file's, and every file's inputs."""
+    if not files:
+        return Provenance(parameters={"profile": params.profile})
+    made = cast(
+        Provenance, {name: value for name, value in files[0].notes.items() if name in Provenance.__annotations__}
+    )
+    made["data"] = {name: checksum for file in files for name, checksum in file.notes["data"].items()}
+    made["encoders"] = {name: revision for file in files for name, revision in file.notes["encoders"].items()}
+    return made

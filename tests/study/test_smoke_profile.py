@@ -12,6 +12,7 @@ from pyarrow import parquet
 from lib.api import InputError, NormprobeError, ParameterError, load_rows, with_text
 from lib.bundle import ROOT
 from lib.data.hpo import load_hpo
+from lib.data.sources import SOURCES
 from lib.params import load_params
 from lib.report.rows import open_rows
 from lib.report.scores import cell, select
@@ -120,6 +121,13 @@ def test_rows_hold_no_text_of_the_corpus_but_a_few_examples(given):
             shown[path.name.partition(".")[0]] = count
         assert {"format", "commit", "parameters", "data", "encoders", "hardware"} <= set(open_rows(path).notes)
     assert shown and max(shown.values()) <= 12 and all(re.search("example|confusions", name) for name in shown)
+
+
+def test_rows_from_the_cache_still_record_the_files_that_their_notebook_declares(given, tmp_path):
+    study, file = Study.of("01", given), "paper1-pairs/val-data.csv.gz"
+    study.plan.files = [file]
+    study.store(study.plan.experiments["dev_pairs"], tmp_path)
+    assert open_rows(tmp_path / "dev_pairs.hpo.parquet").notes["data"][file] == SOURCES[file]["hash"]
 
 
 def test_a_reader_loads_rows_and_joins_their_text(given):
