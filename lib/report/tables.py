@@ -136,9 +136,10 @@ def closeness(table: pd.DataFrame) -> str:
 def listing(table: pd.DataFrame, by: str = "dataset", intervals: bool = True) -> str:
     """For a sentence: `87.1 [82.0, 91.3] (NCBI), 91.7 [90.1, 93.0] (BC5CDR disease)`.
 
-    Where `by` does not tell two models' cells apart, each cell names its model too.
+    Cells of several corpora name theirs. Where that does not tell two models' cells apart, each names its model too.
     """
-    keys = ["model", by] if table[by].duplicated().any() and table["model"].nunique() > 1 else [by]
+    keys = [by, "dataset"] if by != "dataset" and table["dataset"].nunique() > 1 else [by]
+    keys = ["model", *keys] if table.duplicated(keys).any() and table["model"].nunique() > 1 else keys
     names = [", ".join(map(in_words, values)) for values in table[keys].to_numpy()]
     cells = (show(row, intervals) for row in table.itertuples())
     return ", ".join(f"{cell} ({name})" for cell, name in zip(cells, names, strict=True)) or "none"
