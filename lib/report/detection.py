@@ -1,10 +1,12 @@
 """Is a model's score a good signal of when to trust it? AUROC, calibration and risk against coverage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from lib.report.bootstrap import Estimate, resamples, summarize
 from lib.report.scores import COLUMNS, count_mentions, groups, strings
@@ -12,34 +14,39 @@ from lib.report.scores import COLUMNS, count_mentions, groups, strings
 BINS = 10
 
 
-def _estimate(rows: pd.DataFrame, statistic: Callable[[np.ndarray], np.ndarray]) -> Estimate:
-    """`statistic` maps (resamples, rows) weights to one value for each resample."""
+def _estimates(
+    rows: pd.DataFrame, bins: np.ndarray, terms: Sequence[np.ndarray | int], statistic: Callable[..., np.ndarray]
+) -> list[Estimate]:
+    """`statistic` gets each term's weighted sums, as (bins, resamples), and gives one or several values a resample."""
     clusters, distinct = pd.factorize(strings(rows), sort=True)
-    weights = rows["weight"].to_numpy(float)
-    blocks = (part for drawn in resamples(len(distinct)) for part in np.array_split(drawn, min(len(drawn), 8)))
+    tables = [csr_array((rows["weight"].to_numpy(float) * term, (bins, clusters))) for term in terms]
+    parts = (part for drawn in resamples(len(distinct)) for part in np.array_split(drawn, min(len(drawn), 8)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        replicates = np.concatenate([statistic(block[:, clusters] * weights) for block in blocks])
-        return summarize(statistic(weights[None])[0], replicates)
+        found = [
+            np.atleast_2d(statistic(*(table @ part.T for table in tables)))
+            for part in chain([np.ones((1, len(distinct)))], parts)
+        ]
+    return [summarize(values[0], values[1:]) for values in np.hstack(found)]
 
 
 def auroc(valid: pd.DataFrame, invalid: pd.DataFrame) -> Estimate:
     """The chance that a valid input gets a higher `score` than an invalid one; a tie counts half."""
     columns = [strings(valid).name, "weight", "score"]
-    rows = pd.concat([valid[columns].assign(valid=1), invalid[columns].assign(valid=0)]).sort_values("score")
-    starts, is_valid = np.unique(rows["score"].to_numpy(float), return_index=True)[1], rows["valid"].to_numpy()
+    rows, is_valid = pd.concat([valid[columns], invalid[columns]]), np.repeat([1, 0], [len(valid), len(invalid)])
+    edges, scores = np.unique(valid["score"].to_numpy(float)), rows["score"].to_numpy(float)
+    bins = edges.searchsorted(scores) + edges.searchsorted(scores, "right")  # each valid score, and each gap between
 
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        good, bad = (np.add.reduceat(weights * mask, starts, axis=1) for mask in (is_valid, 1 - is_valid))
-        return (good * (bad.cumsum(axis=1) - bad / 2)).sum(axis=1) / (good.sum(axis=1) * bad.sum(axis=1))
+    def statistic(good: np.ndarray, bad: np.ndarray) -> np.ndarray:
+        return (good * (bad.cumsum(axis=0) - bad / 2)).sum(axis=0) / (good.sum(axis=0) * bad.sum(axis=0))
 
-    return _estimate(rows, statistic)
+    return _estimates(rows, bins, [is_valid, 1 - is_valid], statistic)[0]
 
 
 def calibration_error(rows: pd.DataFrame) -> Estimate:
     """The mean gap between `score` and accuracy over ten equal-width bins."""
     scores = rows["score"].to_numpy(float)
-    gaps = np.eye(BINS)[(scores * BINS).astype(int).clip(0, BINS - 1)] * (scores - rows["hit"].to_numpy(float))[:, None]
-    return _estimate(rows, lambda weights: np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1))
+    bins, terms = (scores * BINS).astype(int).clip(0, BINS - 1), [scores - rows["hit"].to_numpy(float), 1]
+    return _estimates(rows, bins, terms, lambda gaps, mass: np.abs(gaps).sum(axis=0) / mass.sum(axis=0))[0]
 
 
 def score_auroc(
@@ -58,21 +65,19 @@ def score_calibration(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=COLUMNS)
 
 
-def _risk(coverage: float, starts: np.ndarray, wrong: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For rows sorted by falling score, in which each run of equal scores begins at one of `starts`."""
-    mass, errors = (np.add.reduceat(values, starts, axis=1) for values in (weights, weights * wrong))
-    wanted = coverage * mass.sum(axis=1, keepdims=True)
-    taken = ((wanted - mass.cumsum(axis=1) + mass) / np.maximum(mass, 1e-12)).clip(0, 1)
-    return (taken * errors).sum(axis=1) / wanted[:, 0]
+def _risks(coverages: np.ndarray, mass: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """For a bin of each score, from the highest down."""
+    above, held = mass.cumsum(axis=0) - mass, np.maximum(mass, 1e-12)
+    wanted = np.outer(coverages, mass.sum(axis=0))
+    return np.array([(((some - above) / held).clip(0, 1) * errors).sum(axis=0) for some in wanted]) / wanted
 
 
 def risk_coverage(rows: pd.DataFrame, coverages: np.ndarray) -> pd.DataFrame:
     """The error rate among the most confident share of mentions. Equal scores share their errors evenly."""
     cells = []
     for key, part in groups(rows):
-        part = part.sort_values("score", ascending=False)
-        starts, wrong = np.unique(-part["score"].to_numpy(float), return_index=True)[1], 1 - part["hit"].to_numpy(float)
-        for coverage in coverages:
-            estimate = _estimate(part, partial(_risk, coverage, starts, wrong))
+        bins = np.unique(-part["score"].to_numpy(float), return_inverse=True)[1]
+        risks = _estimates(part, bins, [1, 1 - part["hit"].to_numpy(float)], partial(_risks, coverages))
+        for coverage, estimate in zip(coverages, risks, strict=True):
             cells.append((*key[:3], coverage, "all", "risk", *estimate, count_mentions(part), np.nan))
     return pd.DataFrame(cells, columns=COLUMNS)
