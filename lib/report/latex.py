@@ -156,23 +156,27 @@ def _tabulars(panel: Sequence[Column], rows: Sequence[Path], corner: str, stub: 
     yield Block(text + end, lines)
 
 
-def _layout(view: pd.DataFrame, stubs: Sequence[str]) -> tuple[list[Column], int]:
-    """The columns and the width of the row headings. Cells are stacked only where that saves cutting the view."""
+def _layout(view: pd.DataFrame, stubs: Sequence[str]) -> list[tuple[list[Column], int]]:
+    """Each panel, with the width of its row headings.
+
+    Cells are stacked only where that saves cutting the view, and row headings narrowed only where that saves a panel.
+    """
     longest = max(map(_longest_word, stubs))
     stub = max(min(WIDEST_STUB, max(map(_width, stubs))), longest)
+    narrow = max(min(stub, NARROWEST_STUB), longest)
     flat, stacked = _columns(view, stack=False), _columns(view, stack=True)
-    room = PAGE_WIDTH - _span(stacked)
-    if stub + _span(flat) > PAGE_WIDTH and room >= max(min(stub, NARROWEST_STUB), longest):
-        return stacked, min(stub, room)
-    return flat, stub
+    if stub + _span(flat) > PAGE_WIDTH >= narrow + _span(stacked):
+        panels = [stacked]
+    else:
+        panels = min((_panels(flat, PAGE_WIDTH - width) for width in (stub, narrow)), key=len)
+    return [(panel, max(narrow, min(stub, PAGE_WIDTH - _span(panel)))) for panel in panels if panel]
 
 
 def to_latex(view: pd.DataFrame, caption: str, name: str = "summary") -> str:
     """Its label is `tab:` and the name. Outer row headings become lines of their own, and column headings span."""
     rows, corner, label = _paths(view.index), str(view.index.names[-1] or ""), "tab:" + re.sub(r"[^\w-]", "-", name)
-    columns, stub = _layout(view, [corner, *(path[-1] for path in rows)])
     most, floats = PAGE_LINES - ceil(len(caption) / 55), [list[Block]()]
-    for panel in filter(None, _panels(columns, PAGE_WIDTH - stub)):
+    for panel, stub in _layout(view, [corner, *(path[-1] for path in rows)]):
         for block in _tabulars(panel, rows, corner, stub, most):
             if floats[-1] and sum(earlier.lines + 1 for earlier in floats[-1]) + block.lines > most:
                 floats.append([])

@@ -52,6 +52,12 @@ def test_a_view_keeps_its_columns_side_by_side_if_stacking_its_cells_allows():
     assert latex(8).count(r"64.9 {[}56.8, 73.1] (paper 66.09)") == 8 and latex(8).count("toprule") > 1
 
 
+def test_row_headings_wrap_where_that_keeps_a_corpus_in_one_panel():
+    columns = pd.MultiIndex.from_product([["NCBI", "BC5CDR"], list("abc")])
+    latex = to_latex(pd.DataFrame("64.9 [56.8, 73.1] ok", ["A row with a heading of many words"], columns), "")
+    assert latex.count("toprule") == 2 and latex.count(r"\multicolumn{3}") == 2
+
+
 def test_text_stays_text():
     latex = to_latex(pd.DataFrame({"a_b": [r"\input{x} 5% & $"]}), "#1", "a}b")
     assert r"\textbackslash{}input\{x\} 5\% \& \$" in latex and r"a\_b" in latex and r"\#1" in latex
