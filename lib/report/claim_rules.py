@@ -268,7 +268,7 @@ CLAIMS = [
         "their accuracy on transformed name pairs differs by at most 3 points",
         _between("table6_replication", "condition", "augmented", "entropic", metric="pair_accuracy"),
         lambda c: (c.value.abs() <= 0.03).all(),
-        _MITIGATED,
+        _REPLICA,
     ),
     Claim(
         1,

@@ -38,9 +38,9 @@ def _range(cells: pd.DataFrame) -> str:
 
 
 def _lowest(floor: Floor, cells: pd.DataFrame, find: Find) -> float:
-    """The floor's lowest cell, among the corpora and models that a claim is about."""
+    """The floor's lowest cell, among the corpora and models that a claim is about; NaN if one has none."""
     reached = floor.measure(find).groupby(_SUBJECT)["value"].min()
-    return reached.reindex(pd.MultiIndex.from_frame(cells[_SUBJECT])).fillna(0).min()
+    return reached.reindex(pd.MultiIndex.from_frame(cells[_SUBJECT])).min(skipna=False)
 
 
 def _rule(claim: Claim) -> str:
@@ -59,6 +59,8 @@ def judge(claim: Claim, find: Find) -> tuple[str, str]:
     theirs, ours = cells[original], _range(cells)
     if 0 < len(theirs) < len(cells):
         ours = f"{_range(cells[~original])}; paper's encoder {_range(theirs)}"
+    if claim.floor and pd.isna(lowest):
+        return ours, f"not decided: {claim.floor.words} was not measured for every model"
     if claim.floor and lowest < claim.floor.least:
         return ours, f"not decided: {claim.floor.words} is {100 * lowest:.1f}"
     if claim.holds(cells):

@@ -135,6 +135,12 @@ def test_the_papers_own_encoder_is_shown_apart_and_decides():
     assert judge(CLAIMS[2], cells_of(("ranker:small", 0.5), ("ranker:bert-base-uncased", 0.95))) == expected
 
 
+def test_a_floor_that_was_not_measured_is_not_shown_as_zero():
+    both, small = cells_of(("ranker:small", 0.95), ("ranker:large", 0.95)), cells_of(("ranker:small", 0.95))
+    _, verdict = judge(CLAIMS[2], lambda _, **wanted: (small if wanted["metric"] == "pair_f1" else both)(**wanted))
+    assert verdict == "not decided: clean F1 was not measured for every model"
+
+
 def test_without_results_every_claim_is_not_run(tmp_path):
     page = claims_page(tmp_path)
     assert page.count("| not run: ") == len(CLAIMS) and f"are {len(CLAIMS)} “not run”." in page
