@@ -12,9 +12,8 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
 
-# Every notebook, the slowest first, and those whose committed rows are of NCBI alone.
-REPLAYED := 06 07 01 09 04 00 02 03 05 08 11 10
-ON_NCBI := 01 02 03 04 05 06 09
+# Every notebook, the slowest first.
+REPLAYED := 06 07 01 04 05 09 00 02 03 08 11 10
 
 # Their tables again, which must come out exactly. Needs no corpus and no cache.
 tables: .venv/.installed
@@ -25,8 +24,7 @@ tables: .venv/.installed
 # Measures them again, into a folder of its own. Notebook 11 runs only if named, since it needs other people's linkers.
 RERUN := $(or $(NOTEBOOKS),$(filter-out 11,$(REPLAYED)))
 verify: .venv/.installed
-	$(foreach one,$(RERUN),$(BIN)/normprobe reproduce $(one) --profile cpu --out figures/rerun \
-		$(if $(filter $(ON_NCBI:%=%%),$(one)),-p datasets ncbi) &&) \
+	$(BIN)/normprobe reproduce $(sort $(RERUN)) --profile cpu --out figures/rerun
 	$(BIN)/normprobe verify figures/rerun --notebooks $(RERUN)
 
 lab: .venv/.installed

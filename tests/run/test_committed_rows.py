@@ -20,3 +20,11 @@ def test_the_manifest_names_the_clean_commit_that_made_each():
     sections = read_manifest(REFERENCE)["notebooks"].values()
     read = {pair for section in sections for pair in section.get("rows", {}).items()}
     assert read and read <= made.items()
+
+
+def test_the_manifest_has_the_checksums_and_encoders_of_every_corpus():
+    for section in read_manifest(REFERENCE)["notebooks"].values():
+        for name in section.get("rows", {}):
+            notes = open_rows(REFERENCE / "rows" / name).notes
+            assert notes["data"].items() <= section["data"].items()
+            assert notes["encoders"].items() <= section["encoders"].items()

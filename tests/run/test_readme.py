@@ -28,8 +28,15 @@ def test_every_figure_among_the_findings_is_a_cell():
     league = {"dataset": "ncbi", "condition": "clean", "metric": "acc1"}
     expected = [
         *(
-            figures("table1_replication", dataset="ncbi", model=model, condition=name, metric="pair_accuracy")
-            for model in (pairs["model"], "ranker:bert-base-uncased")
+            figures(
+                "table1_replication", column, **pairs | {"dataset": name}, condition="clean", metric="pair_accuracy"
+            )
+            for column in ("value", "published")
+            for name in ("ncbi", "bc5cdr-disease", "bc5cdr-chemical")
+        ),
+        figures("table1_replication", condition="shuffle", metric="pair_accuracy", **pairs),
+        *(
+            figures("table1_replication", model="ranker:bert-base-uncased", condition=name, metric="pair_accuracy")
             for name in ("clean", "shuffle")
         ),
         figures("table1_replication", "value published", condition="copy_sort", metric="pair_accuracy", **pairs),
