@@ -42,6 +42,19 @@ class InputWarning(UserWarning):
     """The input was read, but on an assumption that the user should check."""
 
 
+_IN_THE_FILE = {
+    "encoding": "save the file as UTF-8",
+    "separator": "save the file with tabs between its columns",
+    "sheet": "keep only one sheet in the workbook",
+    "no-header": "add a header row",
+}
+
+
+def advice(prefix: str | None, option: str) -> str:
+    """How to settle a doubt about a file: by its option, or by changing a file that takes none (`prefix` is None)."""
+    return _IN_THE_FILE[option] if prefix is None else f"pass --{prefix}{option}"
+
+
 def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 

@@ -112,4 +112,11 @@ def add_audit(parser: argparse.ArgumentParser) -> None:
     add("--wrong-type", metavar="FILE", action=_Last, help="mentions of another type, which should be rejected")
     add("--fail-under", type=share, metavar="X", help="exit with 1 if the first model scores under X")
     add("--fail-on", choices=["auto", "accuracy", "stability"], default="auto", help="auto: accuracy if there is gold")
+    add = parser.add_argument_group("if a file of predictions is ambiguous").add_argument
+    add("--predictions-encoding", metavar="E", help="by default, that of --encoding if the file is not Unicode")
+    add("--predictions-separator", metavar="S", help="one character, or tab")
+    add("--predictions-sheet", metavar="NAME", help="of a workbook")
+    add("--predictions-no-header", dest="predictions_header", action="store_false", help="row 1 is data")
+    for column in ("mention", "id"):
+        add(f"--predictions-{column}-column", metavar="C", help="a header, or a number from 1")
     parser.set_defaults(run=partial(_run, "audit"))

@@ -85,12 +85,15 @@ def audit(args: argparse.Namespace) -> int:
 
     if not args.out and not args.export:
         raise ParameterError("audit needs --out DIR, or --export FILE")
-    job = Audit(**_options(args, "out", "export", "predictions", "compare", "resume", "fail_under", "fail_on"))
+    theirs = [name for name in vars(args) if name.startswith("predictions_")]
+    job = Audit(**_options(args, "out", "export", "predictions", "compare", "resume", "fail_under", "fail_on", *theirs))
     if args.export:
         job.export(args.export)
         print(f"{len(job.texts):,} mentions are in {args.export}. Link them, then rerun with --predictions FILE.")
         return 0
-    models = [*map(PredictionsFile, args.predictions), *filter(None, [args.model])] or [BASELINE]
+    reading = {name.removeprefix("predictions_"): getattr(args, name) for name in theirs}
+    files = [PredictionsFile(path, **reading, unless_unicode=args.encoding) for path in args.predictions]
+    models = [*files, *filter(None, [args.model])] or [BASELINE]
     command = shlex.join(["normprobe", *args.argv])
     with _printing_to_stderr():
         report = job.run(*models, *args.compare, out=args.out, resume=args.resume, command=command)

@@ -13,9 +13,10 @@ from lib.audit.kept import Reading, kept, kept_vocabulary, load_index, save_inde
 from lib.audit.saved import is_saved_model
 from lib.data.columns import Cursor, Layout
 from lib.data.corpus import COLUMNS, Corpus
+from lib.data.gold import with_gold
 from lib.data.known_ids import KnownIds
 from lib.data.text import Preprocessing, search_form
-from lib.data.user_files import Mention, Mentions, Source, name_of, read_mentions, stream_mentions, with_gold
+from lib.data.user_files import Mention, Mentions, Source, name_of, read_mentions, stream_mentions
 from lib.data.user_vocabulary import READERS, read_vocabulary
 from lib.data.vocabulary import Vocabulary
 from lib.errors import InputError, ParameterError
@@ -96,6 +97,12 @@ class Inputs:
     def rows(self) -> pd.DataFrame:
         return read_mentions(self.mentions, *self._how_to_read(self.cursor), wants_gold=True)
 
+    @cached_property
+    def labelled_rows(self) -> pd.DataFrame:
+        """`rows`, with their gold ids in the vocabulary's spelling."""
+        name, layout = name_of(self.mentions, "the mentions given"), self._how_to_read(self.cursor)[0]
+        return with_gold(self.rows, self.ids, name, layout, self.id_column)
+
     @property
     def columns_read(self) -> dict[str, str]:
         """Which column of `rows`' table was taken for the mention, and for the gold id. Empty if it was no table."""
@@ -143,7 +150,8 @@ class Inputs:
         if self.train is None:
             return pd.DataFrame(columns=COLUMNS)
         name = name_of(self.train, "the training mentions")
-        rows = with_gold(read_mentions(self.train, *self._how_to_read()), self.ids, name)
+        how = self._how_to_read(Cursor())
+        rows = with_gold(read_mentions(self.train, *how), self.ids, name, how[0], self.id_column)
         if not (rows["gold"] != "").any():
             raise InputError(name, None, "training mentions need gold ids; name their column with --id-column")
         return rows[rows["gold"] != ""].assign(document="")[COLUMNS]
@@ -174,7 +182,7 @@ class Inputs:
 
     def corpus(self) -> tuple[Corpus, pd.DataFrame]:
         """The corpus of labelled mentions, and the distinct mentions to perturb: linked ones, then unlabelled ones."""
-        rows = with_gold(self.rows, self.ids, name := name_of(self.mentions, "the mentions given")).assign(document="")
+        rows, name = self.labelled_rows.assign(document=""), name_of(self.mentions, "the mentions given")
         training = self.training.assign(text=self.training["text"].map(Preprocessing()))
         splits = {"train": training, "dev": training[:0], "test": rows[rows["labelled"]][COLUMNS]}
         corpus = Corpus(self.name, self.concepts, splits, domain=self.domain)

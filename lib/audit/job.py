@@ -17,6 +17,7 @@ from lib.audit.outside import Checked, Model, Oddities
 from lib.audit.predictions import PredictionsFile
 from lib.audit.saved import mentions_learnt, vocabulary_for
 from lib.audit.specs import BASELINE, Builder, Spec, is_tfidf, label_of
+from lib.data.columns import Layout
 from lib.data.user_files import Mentions, Source, name_of, read_mentions
 from lib.errors import InputError, ParameterError, noting, warn
 from lib.perturb import Perturber
@@ -63,7 +64,8 @@ class Audit:
         with noting(self.notes):
             self._check_size()
             self.corpus, self.mentions = self.inputs.corpus()
-            self._foreign = [] if wrong_type is None else read_mentions(wrong_type)["text"].tolist()
+            foreign = None if wrong_type is None else read_mentions(wrong_type, Layout(prefix=None))
+            self._foreign = [] if foreign is None else foreign["text"].tolist()
         self._build = Builder(self.inputs)
 
     def _check_size(self) -> None:
@@ -170,6 +172,8 @@ class Audit:
         sources = [*self._sources, *(file.path for file in files)]
         if out:
             refuse_to_overwrite((Path(out) / name for name in (*FILES, JOURNALS)), sources)
+        for file in files:
+            file.refuse_rival_columns(self.inputs.ids)
         with noting(doubts := list[str]()):
             models = self._models(specs or [BASELINE])
         audited, settings = list(models), self._settings(models)

@@ -1,14 +1,20 @@
 """A model that is a file of its answers: a table, or the JSON that BioSyn's evaluation writes."""
 
 import math
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from lib.data.cells import as_cell, tidy, tidy_ids
-from lib.data.columns import Column, Layout
+from lib.data.columns import Column, Cursor, Layout, named_at, plain
 from lib.data.ids import MISSING
+from lib.data.known_ids import KnownIds
 from lib.data.sheets import table_records
 from lib.data.textfile import InputFile
 from lib.data.user_files import CONCEPT_ID, MAX_MENTION_BYTES, MENTION
@@ -16,41 +22,67 @@ from lib.errors import Doubts, noting
 from lib.protocols import Answer, Hit
 
 _PREDICTED = "prediction predicted predictedid predictedconceptid predictedconcept predictedcui pred predid"
+_LIKE_AN_ANSWER = (
+    r"(link(ed)?|pred(icted|iction)?|answer|output|system|model|mapped|normali[sz]ed|top1?|best)"
+    r"(concept(id)?|id|cui|code)|answer"
+)
+_LIKE_GOLD = r"gold|^(true|truth|expected|reference|correct|input)"
 _COLUMNS = {
-    "mention": Column("a header `mention`", MENTION[:3]),
-    "concept id": Column("a header `concept_id`", (_PREDICTED, *CONCEPT_ID[1:]), read=tidy_ids),
-    "score": Column("a header `score`", ("score", "confidence probability similarity"), required=False),
+    "mention": Column("mention", MENTION[:3], option="mention-column"),
+    "concept id": Column("concept_id", (_PREDICTED, *CONCEPT_ID[1:]), read=tidy_ids, option="id-column"),
+    "rank": Column("rank", ("rank ranking candidaterank",), required=False),
+    "score": Column("score", ("score", "confidence probability similarity"), required=False),
+    "distance": Column("distance", ("distance dist",), required=False),
 }
+SAMPLED = 1000  # rows, from which to tell what the other columns hold
+
+
+class _Row(NamedTuple):
+    line: int
+    concept: str
+    rank: float  # 0 if the file has none
+    score: float
 
 
 def _key(mention: str) -> str:
     return unicodedata.normalize("NFC", tidy(mention))
 
 
-def _score(file: InputFile, line: int, written: str) -> float:
+def _number(file: InputFile, line: int, role: str, written: str) -> float:
     with suppress(ValueError):
-        if math.isfinite(score := float(written.replace(",", "."))):
-            return score
-    raise file.error(line, f"the score {written!r} is not a finite number")
+        if math.isfinite(number := float(written.replace(",", "."))):
+            return number
+    raise file.error(line, f"the {role} {written!r} is not a finite number")
 
 
-def _read_table(file: InputFile) -> dict[str, Answer]:
-    """Several rows for a mention are its ranking: by score, and then in order."""
-    hits, doubts = dict[str, list[Hit]](), Doubts(file.name)
-    for line, row in table_records(file, Layout(), _COLUMNS):
-        earlier = hits.setdefault(_key(row["mention"]), [])
-        written = row.get("score", "1")
-        abstains = not row["concept id"] or {row["concept id"].casefold(), written.casefold()} <= {"", *MISSING}
-        score = -math.inf if abstains else _score(file, line, written)
-        if earlier and earlier[0].concept != row["concept id"] and (score == earlier[0].score or abstains):
-            doubts.add(
-                line, "answers a mention again, with nothing to rank the two; the first id counts", row["mention"]
-            )
-        earlier.append(Hit(row["concept id"], score))
+def _row(file: InputFile, line: int, cells: Mapping[str, str]) -> _Row:
+    """An abstention ranks last. A distance is negated, so that a higher score is always the surer."""
+    role = "distance" if "distance" in cells and "score" not in cells else "score"
+    written, concept = cells.get(role, "1"), cells["concept id"]
+    if not concept or {concept.casefold(), written.casefold()} <= {"", *MISSING}:
+        return _Row(line, concept, math.inf, -math.inf)
+    rank = _number(file, line, "rank", cells["rank"]) if "rank" in cells else 0
+    return _Row(line, concept, rank, _number(file, line, role, written) * (-1 if role == "distance" else 1))
+
+
+def _rankings(file: InputFile, listed: Mapping[str, list[_Row]]) -> dict[str, Answer]:
+    """A mention's rows by rank, then by score, then in order. Scores that only ever rise with rank are distances."""
+    doubts, ranked = Doubts(file.name), dict[str, list[_Row]]()
+    for text, rows in listed.items():
+        first, *rest = rows = sorted(rows, key=lambda row: (row.rank, -row.score))
+        level = (row for row in rest if (row.rank, row.score) == (first.rank, first.score) or row.rank == math.inf)
+        for row in (row for row in level if row.concept != first.concept):
+            doubts.add(row.line, "answers a mention again, with nothing to rank the two; the first id counts", text)
+        ranked[text] = [row for row in rows if row.rank < math.inf]
+    steps = [b.score - a.score for rows in ranked.values() for a, b in pairwise(rows) if a.rank < b.rank]
+    if rising := any(steps) and min(steps) >= 0:
+        doubts.add(None, "the scores rise with the rank, so they are read as distances, and negated")
     doubts.warn()
-    ranked = {text: sorted(dict.fromkeys(found), key=lambda hit: -hit.score) for text, found in hits.items()}
-    kept = {text: [hit for hit in found if hit.score > -math.inf] for text, found in ranked.items()}
-    return {text: Answer(found, abstained=not found) for text, found in kept.items()}
+    hits = {
+        text: list(dict.fromkeys(Hit(row.concept, -row.score if rising else row.score) for row in rows))
+        for text, rows in ranked.items()
+    }
+    return {text: Answer(found, abstained=not found) for text, found in hits.items()}
 
 
 def _read_biosyn(file: InputFile) -> dict[str, Answer]:
@@ -68,14 +100,59 @@ def _read_biosyn(file: InputFile) -> dict[str, Answer]:
 
 
 class PredictionsFile:
-    """Rows of mention, concept_id and, if there is one, score. Several rows for a mention are its ranking."""
+    """Rows of mention, concept_id and, if it has them, rank and score. Several rows for a mention are its ranking.
 
-    def __init__(self, path: str | Path) -> None:
-        self._file = file = InputFile(path, limit=MAX_MENTION_BYTES)
-        self.path, self.notes = file.path, list[str]()
+    The options are the command line's `--predictions-…`. `unless_unicode` is the encoding if it is not UTF-8 or UTF-16.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        id_column: str | None = None,
+        mention_column: str | None = None,
+        encoding: str | None = None,
+        separator: str | None = None,
+        sheet: str | None = None,
+        header: bool = True,
+        unless_unicode: str | None = None,
+    ) -> None:
+        self._layout = Layout(None, encoding, separator, sheet, header, "predictions-", cursor := Cursor())
+        self._file = file = InputFile(path, encoding, MAX_MENTION_BYTES, self._layout.prefix)
+        self.path, self.notes, file.unless_unicode = file.path, list[str](), unless_unicode
+        self._others: dict[str, list[tuple[str, str]]] = defaultdict(list)  # by header: its cell, and the answer's
+        self._answer_header = ""
         with noting(self.notes):
-            is_biosyn = "".join(file.first_lines).lstrip().startswith("{") and '"queries"' in "".join(file.first_lines)
-            self.answers = _read_biosyn(file) if is_biosyn else _read_table(file)
+            if "".join(file.first_lines).lstrip().startswith("{") and '"queries"' in "".join(file.first_lines):
+                self.answers = _read_biosyn(file)
+            else:
+                first, second = (None, None) if header else "12"
+                self.answers = self._read_table(cursor, mention_column or first, id_column or second)
+
+    def _read_table(self, cursor: Cursor, mention_column: str | None, id_column: str | None) -> dict[str, Answer]:
+        chosen, listed = {"mention": mention_column, "concept id": id_column}, defaultdict(list)
+        columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _COLUMNS.items()}
+        for count, (line, cells) in enumerate(table_records(self._file, self._layout, columns)):
+            listed[_key(cells["mention"])].append(_row(self._file, line, cells))
+            if count < SAMPLED and not id_column:
+                self._answer_header = cursor.header[cursor.places["concept id"]]
+                for at, (header, cell) in enumerate(zip(cursor.header, cursor.row.cells, strict=False)):
+                    if at not in cursor.places.values():
+                        self._others[header].append((tidy_ids(cell), cells["concept id"]))
+        return _rankings(self._file, listed)
+
+    def refuse_rival_columns(self, ids: KnownIds) -> None:
+        """Stop if another column could hold the answers, since the one that was read may then be the gold."""
+        is_plain = bool(named_at([plain(self._answer_header)], Column("", (_PREDICTED,))))
+        for header, pairs in self._others.items():
+            filled = [cell for cell, _ in pairs if not ids.is_missing(cell)]
+            known = sum(bool(ids.name(ids.answer(cell))) for cell in filled)
+            counts_rows = len(filled) > 1 and all(a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(filled))
+            holds_ids = known > len(filled) / 2 and not counts_rows and not re.search(_LIKE_GOLD, plain(header))
+            could_answer = re.fullmatch(_LIKE_AN_ANSWER, plain(header)) or (holds_ids and not is_plain)
+            if could_answer and any(cell != answer for cell, answer in pairs):
+                fix = self._layout.naming(_COLUMNS["concept id"])
+                raise self._file.error(None, f"the answer could be in {self._answer_header!r} or {header!r}; {fix}")
 
     def answered(self, asked: Mapping[str, Set[str]]) -> list[str]:
         """Of some conditions, each with the texts that it asks, those that can be scored.

@@ -16,7 +16,7 @@ from lib.cache import Cache
 from lib.data.corpus import COLUMNS, Corpus
 from lib.data.sources import default_cache
 from lib.data.text import search_form
-from lib.data.user_files import name_of, with_gold
+from lib.data.user_files import name_of
 from lib.data.vocabulary import Vocabulary
 from lib.errors import InputError, warn
 from lib.measure.predict import predict_concepts
@@ -39,7 +39,7 @@ def _labelled(inputs: Inputs) -> pd.DataFrame:
     """The mentions whose gold is in the vocabulary, or is "no concept". Any that are left out are reported."""
     if isinstance(inputs.mentions, tuple) and not inputs.mentions:
         return pd.DataFrame(columns=COLUMNS, dtype=str)
-    rows = with_gold(inputs.rows, inputs.ids, name := name_of(inputs.mentions, "the mentions given"))
+    rows, name = inputs.labelled_rows, name_of(inputs.mentions, "the mentions given")
     known = rows["gold"].map(lambda gold: "|".join(inputs.concepts.concepts_of(gold)))
     if not (known != "").any():
         fix = "name the column of ids with --id-column, or leave the file out to learn from synonyms alone"

@@ -1,5 +1,6 @@
 """Annotated documents in BioC (XML or JSON) and in BioSyn's `.concept` folders, one document at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -13,7 +14,10 @@ from lib.data.textfile import MAX_LINE, PACKED, InputFile
 MAX_DEPTH = 100  # of XML elements
 MAX_DOCUMENT_BYTES = 4 * MAX_LINE  # of XML
 TEXTLESS = "annotation without text"
-_ID_KEYS = ("identifier", "concept_id", "conceptid", "mesh", "omim", "cui", "concept", "id")
+_ID_KEYS = (  # patterns for the infons that hold a concept's id, in lower case; an earlier one wins
+    *("identifier", "concept_?id", "mesh", "omim", "cui", "concept"),
+    *("ncbi ?gene( identifier)?", "ncbi ?taxonomy", ".* identifier", "id"),
+)
 Node = Mapping[str, Any]  # a document, passage, sentence or annotation, as BioC's JSON has it
 
 
@@ -67,7 +71,8 @@ def _add_passage(document: Document, passage: Node, tally: Counter[str]) -> None
             tally[TEXTLESS] += 1
         else:
             start = next((int(place["offset"]) + shift for place in annotation.get("locations") or ()), -1)
-            gold = next((parse_gold(infons[key], tally) for key in _ID_KEYS if infons.get(key)), None)
+            ids = (value for pattern in _ID_KEYS for key, value in infons.items() if re.fullmatch(pattern, key))
+            gold = next((parse_gold(value, tally) for value in ids if value), None)
             placed = start >= 0 and document.text.startswith(text, start)
             document.annotations.append(Annotation(text, infons.get("type", ""), gold, 0, start if placed else None))
     for sentence in passage.get("sentences") or ():
@@ -101,10 +106,12 @@ def concept_documents(source: InputFile, tally: Counter[str]) -> Iterator[Docume
     """One `.concept` file or a folder of them. A `.txt` of the same name is the abstract."""
     encoding, endings = source.stated_encoding, ("", *PACKED)
     inside = sorted(path for end in endings for path in source.path.glob(f"*.concept{end}"))
-    for file in (InputFile(path, encoding, source.limit) for path in inside) if source.path.is_dir() else [source]:
+    files = (InputFile(path, encoding, source.limit, source.prefix) for path in inside)
+    for file in files if source.path.is_dir() else [source]:
         name = file.path.name.rpartition(".concept")[0] or file.path.name
         abstracts = [path for end in endings if (path := file.path.with_name(f"{name}.txt{end}")).exists()]
-        text = "".join(InputFile(abstracts[0], encoding, MAX_LINE).text()).replace("\n", " ") if abstracts else ""
+        pieces = InputFile(abstracts[0], encoding, MAX_LINE, source.prefix).text() if abstracts else ()
+        text = "".join(pieces).replace("\n", " ")
         annotations = _concept_lines(file, tally)
         while some := list(islice(annotations, 10_000)):
             yield Document(name, text, some)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lib.data.cells import Unreadable, tidy, tidy_ids
-from lib.errors import Doubts, InputError
+from lib.errors import Doubts, InputError, advice
 
 HEADER_WITHIN = 50  # rows that are not empty
 
@@ -31,12 +31,13 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Column:
-    option: str  # the command-line option that names it
+    header: str  # the usual one
     names: Sequence[str]  # headers that mean it, as space-separated groups; an earlier group wins
     required: bool = True
     chosen: str | None = None  # the user's header or 1-based number; "none" says that there is no such column
     read: Callable[[str], str] = tidy
     resembles: str = ""  # a pattern for other headers that might be meant; passing over one of them is reported
+    option: str = ""  # the command-line option that names it, after the file's prefix
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,14 @@ class Layout:
     separator: str | None = None
     sheet: str | None = None
     header: bool = True
-    prefix: str = ""  # of those options on the command line
+    prefix: str | None = ""  # of those options on the command line; None for a file that takes no options
     cursor: Cursor | None = None  # is kept up to date, for a caller that wants more than the columns with roles
+
+    def naming(self, column: Column) -> str:
+        """How a user says which column plays a role."""
+        if self.prefix is None or not column.option:
+            return f"make it the only one headed `{column.header}`"
+        return f"give its name or number with --{self.prefix}{column.option}"
 
 
 Columns = Mapping[str, Column]  # by role
@@ -116,15 +123,14 @@ class _Table:
             found = [int(column.chosen) - 1]
         if len(found) > 1:
             options = " or ".join(f"{cells[at]!r} (column {at + 1})" for at in found)
-            raise InputError(self.source, line, f"the {role} could be {options}; choose with {column.option}")
+            raise InputError(self.source, line, f"the {role} could be {options}; {self.layout.naming(column)}")
         if found:
             self.places[role] = found[0]
         elif column.required or column.chosen:
             seen = ", ".join(repr(cell[:40]) for cell in cells[:12] if cell)
-            cause = f"no {role} column among {seen}; give its name or number with {column.option}"
-            raise InputError(
-                self.source, line, f"{cause}, and --{self.layout.prefix}no-header if the first row is data"
-            )
+            cause = f"no {role} column among {seen}; {self.layout.naming(column)}"
+            fix = advice(self.layout.prefix, "no-header")
+            raise InputError(self.source, line, f"{cause}, and {fix} if the first row is data")
 
     def doubt_other_columns(self, doubts: Doubts) -> None:
         others = [at for at, cell in enumerate(self.header.cells) if at not in self.places.values() and cell.strip()]
@@ -132,7 +138,7 @@ class _Table:
             if column.resembles and not column.chosen and not (column.read is tidy_ids and role in self.places):
                 alike = [self.header.cells[at] for at in others if re.search(column.resembles, self.headers[at])]
                 if alike:
-                    cause = f"a column is not read; if it holds the {role}, name it with {column.option}"
+                    cause = f"a column is not read; if it holds the {role}, {self.layout.naming(column)}"
                     doubts.add(self.header.line, cause, ", ".join(alike))
 
     def is_repeated_by(self, row: Row) -> bool:
@@ -162,7 +168,7 @@ class _Table:
     def record(self, row: Row, doubts: Doubts) -> Record:
         line, cells, written, _ = row
         if len(cells) > len(self.headers) and "".join(cells[len(self.headers) :]).strip():
-            fix = f"quote text that holds the separator, or pass --{self.layout.prefix}separator"
+            fix = f"quote text that holds the separator, or {advice(self.layout.prefix, 'separator')}"
             if self.layout.header:
                 cause = f"has {len(cells)} fields, but the header has {len(self.headers)}"
                 raise InputError(self.source, line, f"{cause}; {fix}")
@@ -209,7 +215,7 @@ def records(source: Path | str, rows: Iterable[Row], columns: Columns, layout: L
         if row.line == 0:  # more keys have turned up
             earlier, table = table.places, _Table(source, row, columns, layout)
             for role in (role for role, at in earlier.items() if table.places[role] != at):
-                raise InputError(source, None, f"two keys could be the {role}; choose with {columns[role].option}")
+                raise InputError(source, None, f"two keys could be the {role}; {layout.naming(columns[role])}")
             continue
         if header.line and table.is_repeated_by(row):
             doubts.add(row.line, "repeats the header, and is not read")

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from lib.data.columns import Cursor, Layout
 from lib.data.corpus import COLUMNS, SPLITS, Corpus
+from lib.data.gold import with_gold
 from lib.data.known_ids import KnownIds
 from lib.data.text import Preprocessing
-from lib.data.user_files import read_mentions, with_gold
+from lib.data.user_files import read_mentions
 from lib.data.user_vocabulary import read_vocabulary
 from lib.errors import InputError, warn
 from lib.storage import file_sha256, fingerprint
@@ -42,10 +44,11 @@ def find_parts(folder: Path) -> dict[str, Path]:
 def load_own_corpus(folder: Path, name: str, preprocess: Preprocessing, type_: str | None = None) -> Corpus:
     """`type_` keeps one type of annotation. Mentions without a gold id are left out, and counted."""
     parts = find_parts(folder)
-    ids, splits, tally = KnownIds(read_vocabulary(parts["vocabulary"])), {}, Counter[str]()
+    ids, splits, tally = KnownIds(read_vocabulary(parts["vocabulary"], Layout(prefix=None))), {}, Counter[str]()
     for split in filter(parts.__contains__, SPLITS):
-        read = read_mentions(parts[split], type_=type_, expand=preprocess.expand_abbreviations, wants_gold=True)
-        rows = with_gold(read, ids, parts[split])
+        layout = Layout(prefix=None, cursor=Cursor())
+        read = read_mentions(parts[split], layout, type_=type_, expand=preprocess.expand_abbreviations, wants_gold=True)
+        rows = with_gold(read, ids, parts[split], layout)
         tally += {"mentions without a gold id, left out": int((~rows["labelled"]).sum())}
         splits[split] = rows.assign(document="", text=rows["text"].map(preprocess))[rows["labelled"]][COLUMNS]
     if "dev" not in splits:

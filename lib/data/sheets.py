@@ -25,7 +25,7 @@ from lib.data.columns import (
     records,
 )
 from lib.data.textfile import MAX_LINE, OLD_EXCEL, ZIP, InputFile
-from lib.errors import Doubts
+from lib.errors import Doubts, advice
 
 if TYPE_CHECKING:
     from openpyxl.cell.read_only import ReadOnlyCell
@@ -125,10 +125,10 @@ def _choose_sheet(file: InputFile, firsts: Mapping[str, list[Row]], layout: Layo
     else:
         chosen = [name for name, fit in fits.items() if fit == max(fits.values())] or list(firsts)[:1]
     if len(chosen) != 1:
-        raise file.error(None, f"has the sheets {', '.join(firsts)}; choose one with --{layout.prefix}sheet")
+        raise file.error(None, f"has the sheets {', '.join(firsts)}; {advice(layout.prefix, 'sheet')}")
     doubts = Doubts(file.name)
     for name in (name for name, fit in fits.items() if fit and name != chosen[0] and not layout.sheet):
-        doubts.add(None, f"only the sheet {chosen[0]!r} is read; --{layout.prefix}sheet chooses another", name)
+        doubts.add(None, f"only the sheet {chosen[0]!r} is read; for another, {advice(layout.prefix, 'sheet')}", name)
     doubts.warn()
     return chosen[0]
 

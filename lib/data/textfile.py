@@ -15,7 +15,7 @@ from typing import IO, Any
 import chardet
 from xopen import xopen
 
-from lib.errors import InputError, warn
+from lib.errors import InputError, advice, warn
 from lib.storage import writing
 
 MAX_BYTES = 4 * 2**30  # unpacked; a full UMLS MRCONSO.RRF is a little over half of this
@@ -31,12 +31,15 @@ _JSON = json.JSONDecoder(parse_int=str, parse_float=str)
 class InputFile:
     """A file, a pipe, or `-` for standard input. It can be read any number of times, a chunk at a time.
 
-    `prefix` is that of the command-line options for this file, as in `--vocabulary-encoding`.
+    `prefix` is that of the command-line options for this file, as in `--vocabulary-encoding`; None if it takes none.
     """
 
-    def __init__(self, path: str | Path, encoding: str | None = None, limit: int = MAX_BYTES, prefix: str = "") -> None:
+    def __init__(
+        self, path: str | Path, encoding: str | None = None, limit: int = MAX_BYTES, prefix: str | None = None
+    ) -> None:
         self.path, self.stated_encoding, self.limit, self.prefix = Path(path).expanduser(), encoding, limit, prefix
         self.name: str | Path = "standard input" if str(path) == "-" else self.path
+        self.unless_unicode: str | None = None  # the user's encoding for other files, which beats a guess
 
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(self.name, line, cause)
@@ -97,11 +100,13 @@ class InputFile:
         telling = dropwhile(bytes.isascii, self.chunks())
         sample = b"".join(islice(telling, 4)) or self.start
         found = chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=3 * CHUNK, compat_names=False)["encoding"]
-        option = f"--{self.prefix}encoding"
+        fix = advice(self.prefix, "encoding")
+        if found in (None, "cp1252") and self.unless_unicode:
+            return self.unless_unicode
         if found is None:
-            raise self.error(None, f"holds binary data, or too little text to tell its encoding; name it with {option}")
+            raise self.error(None, f"holds binary data, or too little text to tell its encoding; {fix}")
         if found == "cp1252" and not sample.isascii():
-            warn(f"{self.name}: not UTF-8, so read as Windows-1252; if that is wrong, pass {option}")
+            warn(f"{self.name}: not UTF-8, so read as Windows-1252; if that is wrong, {fix}")
         return found
 
     def text(self, limit: int | None = None) -> Iterator[str]:
@@ -120,8 +125,7 @@ class InputFile:
             raise self.error(None, f"there is no text encoding called {self.encoding!r}") from None
         except UnicodeError as error:
             line += error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
-            cause = f"is not valid {self.encoding}; name its encoding with --{self.prefix}encoding"
-            raise self.error(line, cause) from None
+            raise self.error(line, f"is not valid {self.encoding}; {advice(self.prefix, 'encoding')}") from None
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number, without its line end or byte-order mark."""

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -14,7 +15,6 @@ from lib.data.abbreviations import abbreviations_in, expand_abbreviations
 from lib.data.annotated import TEXTLESS, bioc_documents, concept_documents
 from lib.data.cells import as_cell, tidy, tidy_ids
 from lib.data.columns import Column, Columns, Layout, Row, records
-from lib.data.known_ids import KnownIds
 from lib.data.pubtator import MISPLACED, REPEATED, pubtator_documents
 from lib.data.sheets import frame_rows, is_json, separator_fit, table_records
 from lib.data.textfile import InputFile
@@ -36,6 +36,7 @@ CONCEPT_ID = (
     "concept label",
     "id",
 )
+GOLD = Column("concept_id", CONCEPT_ID, False, read=tidy_ids, option="id-column")
 _DOCUMENT_READERS = {"pubtator": pubtator_documents, "bioc": bioc_documents, "concept": concept_documents}
 _REPORTED = {
     REPEATED: "exact copies of a document are read once",
@@ -99,10 +100,16 @@ def _from_documents(file: InputFile, format_: str, type_: str | None, expand: bo
 
 def _from_lines(file: InputFile, stated: bool) -> Numbered:
     if not stated and all(re.search(r"[,;|] ?[A-Za-z]*[:_]?\d+$", line) for line in file.first_lines):
-        warn(f"{file.name}: each line is read as one mention; for a table, pass --format table --no-header")
+        fix = "add a header row" if file.prefix is None else "pass --format table --no-header"
+        warn(f"{file.name}: each line is read as one mention; for a table, {fix}")
     for number, line in file.lines():
         if text := tidy(line):
             yield number, Mention(text, text, "")
+
+
+def type_option(layout: Layout) -> str:
+    """What keeps one type of annotation: an option of `audit`, or a parameter of `reproduce --corpus`."""
+    return "-p corpus_type" if layout.prefix is None else "--type"
 
 
 def stream_mentions(
@@ -116,13 +123,14 @@ def stream_mentions(
 ) -> Iterator[Mention]:
     """The mentions, one at a time. With `wants_gold`, a table with other columns but none of ids is reported."""
     layout = layout or Layout()
+    first = mention_column or (None if layout.header else "1")
     columns = {
-        "mention": Column("--mention-column", MENTION, chosen=mention_column or (None if layout.header else "1")),
-        "gold id": Column("--id-column", CONCEPT_ID, False, id_column, tidy_ids, resembles="^" * wants_gold),
+        "mention": Column("mention", MENTION, chosen=first, option="mention-column"),
+        "gold id": replace(GOLD, chosen=id_column, resembles="^" * wants_gold),
     }
     name: str | Path = "the mentions given"
     if isinstance(source, str | Path):
-        file = InputFile(source, layout.encoding, MAX_MENTION_BYTES)
+        file = InputFile(source, layout.encoding, MAX_MENTION_BYTES, layout.prefix)
         name, format_ = file.name, layout.format or _format(file, columns, layout)
         table = table_records(file, layout, columns)
     else:
@@ -132,7 +140,7 @@ def stream_mentions(
     if format_ in _DOCUMENT_READERS:
         found = _from_documents(file, format_, type_, expand)
     elif type_:
-        raise InputError(name, None, "--type applies only to PubTator, BioC and .concept files")
+        raise InputError(name, None, f"{type_option(layout)} applies only to PubTator, BioC and .concept files")
     elif format_ == "lines":
         found = _from_lines(file, bool(layout.format))
     else:
@@ -170,24 +178,3 @@ def read_mentions(
         cause = f"has more than the limit of {MAX_MENTIONS:,} mentions; audit a sample of them"
         raise InputError(name_of(source, "the mentions given"), None, cause)
     return pd.DataFrame(mentions, columns=Mention._fields)
-
-
-def with_gold(mentions: pd.DataFrame, ids: KnownIds, name: str | Path) -> pd.DataFrame:
-    """Adds `gold`, in the vocabulary's spelling, and `labelled`. Labels that match nothing are reported."""
-    golds, missing, unknown, affected = {}, Counter[str](), Counter[str](), 0
-    for label, count in Counter(mentions["label"].tolist()).items():
-        golds[label] = "|".join(parts := ids.parts(label) if label else [])
-        missing.update({label: count} if ids.is_missing(label) else {})
-        strangers = [part for part in parts if not ids.vocabulary.resolve(part)]
-        unknown.update(dict.fromkeys(strangers, count))
-        affected += count * bool(strangers)
-    rows = mentions.assign(gold=mentions["label"].map(golds), labelled=~mentions["label"].isin(list(missing)))
-    if missing and (rows["labelled"].any() or set(missing) != {""}):
-        spelt = ", ".join(map(repr, missing))
-        warn(f"{name}: {missing.total():,} of {len(rows):,} mentions have no gold id ({spelt})")
-    if unknown:
-        warn(
-            f"{name}: {affected:,} of {(rows['gold'] != '').sum():,} gold ids are not in the vocabulary: "
-            f"{ids.describe_unknown(unknown)}. --type keeps one type of mention; --id-column picks another column"
-        )
-    return rows

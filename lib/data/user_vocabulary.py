@@ -43,18 +43,18 @@ _NAMES = (
     "text string",
 )
 _COLUMNS = {
-    "id": Column("--vocabulary-id-column", (*CONCEPT_ID[1:3], "id curie classid", "concept"), read=tidy_ids),
-    "name": Column("--vocabulary-name-column", _NAMES, read=lambda cell: tidy_list(tidy(cell))),  # a name may wrap
+    "id": Column("id", (*CONCEPT_ID[1:3], "id curie classid", "concept"), read=tidy_ids, option="id-column"),
+    "name": Column("name", _NAMES, read=lambda cell: tidy_list(tidy(cell)), option="name-column"),  # a name may wrap
     "synonyms": Column(
-        "--vocabulary-synonym-column", ("synonym aliase alias",), False, read=tidy_list, resembles="synonym|alias"
+        "synonyms", ("synonym aliase alias",), False, read=tidy_list, resembles="synonym|alias", option="synonym-column"
     ),
-    "parents": Column("--vocabulary-parent-column", ("parent parentid isa broader",), False, read=tidy_ids),
-    "alternates": Column("--vocabulary-alternate-column", ("altid alternateid alternate",), False, read=tidy_ids),
+    "parents": Column("parents", ("parent parentid isa broader",), False, read=tidy_ids, option="parent-column"),
+    "alternates": Column("alt_ids", ("altid alternateid alternate",), False, read=tidy_ids, option="alternate-column"),
     # How SNOMED CT, OMOP and BioPortal mark a row that is no longer in use
-    "active flag": Column("one header `active`", ("active",), False),
-    "retired flag": Column("one header `obsolete`", ("invalidreason", "obsolete", "isobsolete", "deprecated"), False),
+    "active flag": Column("active", ("active",), False),
+    "retired flag": Column("obsolete", ("invalidreason", "obsolete", "isobsolete", "deprecated"), False),
 }
-_HISTORY = {"version": Column("", ("effectivetime",), False), "description": Column("", ("id",), False)}
+_HISTORY = {"version": Column("effectiveTime", ("effectivetime",), False), "description": Column("id", ("id",), False)}
 _FALSE = {"0", "0.0", "false", "f", "no", "n"}
 _OWL = r"\s*(<\?xml|<!DOCTYPE|<rdf:RDF|<Ontology|@prefix|@base|PREFIX \w*:|Prefix[(:]|Ontology\()"
 
@@ -126,7 +126,8 @@ def read_vocabulary(source: Source | Vocabulary, layout: Layout | None = None, *
     """`chosen` names a table's columns by role: id, name, synonyms, parents, alternates."""
     if isinstance(source, Vocabulary):
         return source
-    layout = replace(layout or Layout(), prefix="vocabulary-")
+    layout = layout or Layout()
+    layout = replace(layout, prefix="vocabulary-") if layout.prefix == "" else layout
     chosen = {role: column for role, column in chosen.items() if column}
     chosen = chosen if layout.header else {"id": "1", "name": "2", **chosen}
     columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _COLUMNS.items()}

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from lib.api import Audit, InputError, InputWarning, PredictionsFile, audit, normalize
 from lib.data.text import search_form
 from lib.report.scores import cell
+from lib.run.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::lib.errors.InputWarning")
 TWINS = [
@@ -127,3 +128,93 @@ def test_biosyns_own_predictions_score_as_biosyn_scores_them(real_data, tmp_path
     wrong = [q["mentions"] for q in theirs["queries"] if not all(m["candidates"][0]["label"] for m in q["mentions"])]
     ours = report.rows[(report.rows["model"] == path.name) & ~report.rows["hit"]]
     assert set(ours["text"]) == {"|".join(part["mention"] for part in parts) for parts in wrong}
+
+
+def scored(files, write, text, **options):
+    mentions = write("two.csv", "mention,concept_id\nhypertension,008\nhypotension,009\n")
+    return Audit(mentions, files[1], probes=["nil"]).run(PredictionsFile(write("p.csv", text), **options))
+
+
+@pytest.mark.parametrize(
+    ("header", "first"), [("linked_id", "007"), ("mine", "007"), ("linked_id", ""), ("Model CUI", "C9")]
+)
+def test_two_columns_that_could_hold_the_answers_are_named(files, write, header, first):
+    text = f"mention,concept_id,{header}\nhypertension,008,{first}\nhypotension,009,009\n"
+    with pytest.raises(InputError, match=f"'concept_id' or '{header}'.*--predictions-id-column"):
+        scored(files, write, text)
+    assert scored(files, write, text, id_column=header).headline() == ("accuracy", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("headers", "first", "second"),
+    [
+        ("concept_id,name,doc_id", "007,gout,17", "009,hypotension,17"),
+        ("concept_id,gold_id", "007,008", "009,009"),
+        ("input_concept_id,concept_id", "008,007", "009,009"),
+        ("concept_id,predicted_id", "008,007", "009,009"),
+        ("id,concept_id,model", "1,007,mine", "2,009,mine"),
+    ],
+)
+def test_a_harmless_extra_column_changes_nothing(files, write, headers, first, second):
+    text = f"mention,{headers}\nhypertension,{first}\nhypotension,{second}\n"
+    assert scored(files, write, text).headline() == ("accuracy", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("headers", "worse", "better", "scores"),
+    [
+        ("rank,score", "2,0.9", "1,0.1", [-0.1, -0.9]),
+        ("rank,score", "10,0.1", "9,0.9", [0.9, 0.1]),
+        ("Rank", "1", "0", [1, 1]),
+        ("distance", "0.9", "0.1", [-0.1, -0.9]),
+    ],
+)
+def test_a_ranking_follows_its_ranks_and_the_surer_answer_scores_higher(write, headers, worse, better, scores):
+    path = write("p.csv", f"mention,concept_id,{headers}\ngout,B,{worse}\ngout,A,{better}\n")
+    (answer,) = PredictionsFile(path).normalize(["gout"])
+    assert [hit[:2] for hit in answer.hits] == list(zip("AB", scores, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "option"),
+    [("cp1250", "--predictions-encoding"), ("cp1250", "--encoding"), ("utf-8", "--encoding")],
+)
+def test_the_encoding_of_a_predictions_file(files, write, saved_as, option):
+    text = "mention,concept_id\nnadciśnienie tętnicze,008\n"
+    write("m.csv", text.encode("cp1250" if option == "--encoding" else "utf-8")), write("p.csv", text.encode(saved_as))
+    words = f"audit m.csv --vocabulary v.csv --predictions p.csv --probes nil --out o --fail-under 1 {option} cp1250"
+    assert main(words.split()) == 0
+
+
+NUMBERED = {"1": "gout", "2": "fever", "3": "headache", "7157": "TP53", "672": "BRCA1"}
+
+
+@pytest.mark.parametrize(
+    ("header", "labels", "mentions", "outcome"),
+    [
+        ("id", "rec-1 rec-2", "gout fever", "stability"),
+        ("ID", "101 102 672", "gout fever headache", "stability"),
+        ("id", "1 2 3", "fever headache gout", "may not hold"),
+        ("label", "Disease Gene", "gout TP53", "may not hold"),
+        ("id", "1 2 3", "gouty fevers headaches", "accuracy"),
+        ("id", "7157 672", "p53 RNF53", "accuracy"),
+        ("concept_id", "1 2 3", "fever headache gout", "accuracy"),
+    ],
+)
+def test_row_numbers_and_keys_are_not_gold(header, labels, mentions, outcome):
+    table = pd.DataFrame({header: labels.split(), "text": mentions.split()})
+    if outcome == "may not hold":
+        with pytest.raises(InputError, match="may not hold.*--id-column none"):
+            audit(table, NUMBERED, probes=["case"])
+        assert audit(table, NUMBERED, probes=["case"], id_column=header).headline()[0] == "accuracy"
+    else:
+        report = audit(table, NUMBERED, probes=["case"])
+        assert report.headline()[0] == outcome and ("no column</b>" in report.html) == (outcome == "stability")
+
+
+@pytest.mark.parametrize("key", ["NCBI Gene identifier", "NCBI Gene", "Cellosaurus identifier"])
+def test_ids_in_bioc_under_the_name_of_their_database(write, key):
+    infons = {"type": "Gene", "NCBI Homologene identifier": "", key: "7157"}
+    passage = {"text": "TP53", "annotations": [{"text": "TP53", "infons": infons}]}
+    path = write("m.json", json.dumps({"documents": [{"id": 1, "passages": [passage]}]}))
+    assert audit(path, NUMBERED, probes=["case"]).headline() == ("accuracy", 1.0)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lib.api import Concept, InputError, InputWarning, Vocabulary, read_mentions, read_vocabulary
+from lib.data.gold import with_gold
 from lib.data.ids import same_id
 from lib.data.known_ids import KnownIds
-from lib.data.user_files import with_gold
 
 
 def known(*ids):

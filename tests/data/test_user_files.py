@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from lib.data import user_files
 from lib.data.columns import Layout
+from lib.data.gold import with_gold
 from lib.data.known_ids import KnownIds
-from lib.data.user_files import read_mentions, with_gold
+from lib.data.user_files import read_mentions
 from lib.data.user_vocabulary import read_vocabulary
 from lib.data.vocabulary import Concept
 from lib.errors import InputError, InputWarning

@@ -105,3 +105,23 @@ def test_a_vocabulary_without_synonyms_still_gives_a_hardened_model(corpus, note
         folder = write(f"bare/{role}.csv", header + "\n" + names.to_csv(index=False, header=False)).parent
     for number, experiment in (("06", "hardened_tuning"), ("11", "shared_tuning")):
         assert notebook(number, corpus=folder).study.rows(experiment)["epoch"].tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("test.tsv", "mention\tmentions\tconcept_id\na\tb\theart.pain\n"),
+        ("test.tsv", "words\tconcept_id\na\theart.pain\n"),
+        ("test.tsv", "mention\ttruth\na\theart.pain\n"),
+        ("test.tsv", "mention\tconcept_id\na\tX:1\n"),
+        ("test.tsv", "mention\tlabel\na\tDisease\n"),
+        ("test.tsv", "mention\tconcept_id\na\theart.pain\textra\n"),
+        ("test.tsv", "mention\tconcept_id\ndouleur cardiaque aiguë\theart.pain\n".encode("cp1252")),
+        ("Vocabulary.csv", "key;name\na;b\n"),
+    ],
+)
+def test_advice_on_a_corpus_names_no_option_that_reproduce_lacks(folder, write, recwarn, file, content):
+    write(f"{folder.name}/{file}", content)
+    with pytest.raises(InputError) as refusal:
+        load(folder)
+    assert "--" not in " ".join([str(refusal.value), *(str(warning.message) for warning in recwarn)])
