@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results tables verify lab test lint unit notebooks publish benchmarks gpu-check colab lock
+.PHONY: results tables verify lab test lint unit notebooks publish measure-reference benchmarks gpu-check colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
@@ -52,10 +52,14 @@ notebooks: .venv/.installed
 	NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" NORMPROBE_PROFILE=cpu NORMPROBE_REPLAY=true NORMPROBE_OUT="$$scratch/cpu" \
 		$(BIN)/pytest --nbval --nbval-current-env $(sort $(wildcard notebooks/*.ipynb))
 
-# Regenerates what is committed: figures/cpu and the notebooks' stored outputs.
+# Draws what is committed again from the committed rows: the tables, the notebooks' stored outputs and the claims.
 publish: .venv/.installed
-	$(BIN)/normprobe reproduce --profile cpu --store
+	$(BIN)/normprobe reproduce $(REPLAYED) --profile cpu --replay --out figures/cpu --store
 	$(BIN)/normprobe claims > docs/claims.md
+
+# Replaces the committed rows. The whole profile takes over ten core-hours, so name some NOTEBOOKS.
+measure-reference: .venv/.installed
+	$(BIN)/normprobe reproduce $(sort $(RERUN)) --profile cpu --out figures/cpu
 
 benchmarks: .venv/.installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[benchmarks]'

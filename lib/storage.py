@@ -56,12 +56,20 @@ def writing(path: str | Path) -> Iterator[None]:
 
 
 def _scratch_beside(path: Path) -> Path:
-    """A hidden name that says which process made it. What dead processes left for this path is removed."""
+    """A hidden name that says which process made it. What dead processes left for this path is cleared up."""
     machine = f".partial-{fingerprint(platform.node())[:6]}"
     for left in path.parent.glob(f"{machine}-*-{glob.escape(path.name)}"):
-        if not psutil.pid_exists(int(left.name.split("-")[2])):
-            remove(left)
+        _, _, process, _, name = left.name.split("-", 4)
+        if not psutil.pid_exists(int(process)):
+            _put_back(left, path) if name == f"old-{path.name}" else remove(left)
     return path.with_name(f"{machine}-{os.getpid()}-{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+def _put_back(earlier: Path, path: Path) -> None:
+    """A folder that was moved aside returns, unless the new one took its place."""
+    if earlier.exists() and not path.exists():
+        earlier.rename(path)
+    remove(earlier)
 
 
 @contextmanager
@@ -80,8 +88,8 @@ def atomic(path: Path) -> Iterator[Path]:
                 path.rename(earlier)  # in one step: a kill while deleting it would leave half of it
             scratch.replace(path)
         finally:
+            _put_back(earlier, path)
             remove(scratch)
-            remove(earlier)
 
 
 def write_text(path: Path, text: str) -> None:

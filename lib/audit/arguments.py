@@ -5,6 +5,7 @@ import gc
 import sys
 from functools import partial
 
+FORCE = "also replace files that normprobe did not write for this purpose"
 _VOCABULARY = "a table of id and name, id||name, CTD, MeSH, OBO or MRCONSO"
 
 
@@ -79,7 +80,8 @@ def add_normalize(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--top", type=int, metavar="K", help="up to K concepts for each mention, with a column `rank`")
     add("--keep-columns", action="store_true", help="print the table's own columns before the answer")
-    add("--for-spreadsheet", action="store_true", help="put an apostrophe before text that would run as a formula")
+    guard = "put an apostrophe before text that a spreadsheet would run as a formula (default: on)"
+    add("--for-spreadsheet", action=argparse.BooleanOptionalAction, default=True, help=guard)
     parser.set_defaults(run=partial(_run, "normalize"))
 
 
@@ -88,6 +90,7 @@ def add_train(parser: argparse.ArgumentParser) -> None:
     add("mentions", nargs="?", metavar="MENTIONS", help="with gold ids; without them, it learns from synonyms alone")
     add("--vocabulary", required=True, action=_Last, metavar="V", help=_VOCABULARY)
     add("--out", required=True, action=_Last, metavar="DIR", help="a new or empty folder, or an earlier model's")
+    add("--force", action="store_true", help=FORCE)
     profiles = ["quick", "cpu", "paper"]
     add("--profile", choices=profiles, default="cpu", help="the settings of BERT-tiny, MiniLM (default) or BioBERT")
     add("--encoder", action=_Last, metavar="E", help="a Hugging Face name or folder, instead of the profile's")
@@ -101,6 +104,7 @@ def add_audit(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     add = parser.add_argument
     add("--out", metavar="DIR", help="for report.html, summary.csv and predictions.csv")
+    add("--force", action="store_true", help=FORCE)
     add("--compare", metavar="M", action="append", default=[], help="another model, with paired intervals")
     add("--export", metavar="FILE", help="write the perturbed mentions (.tsv or .jsonl) and stop")
     add("--predictions", metavar="FILE", action="append", default=[], help="a file of answers, as the model")

@@ -12,16 +12,18 @@ from typing import Any
 
 from lib.audit.inputs import Inputs
 from lib.audit.linking import linked_blocks
-from lib.audit.own_columns import Formulas
 from lib.audit.predictions import PredictionsFile
 from lib.audit.saved import vocabulary_for
 from lib.audit.specs import BASELINE
 from lib.errors import ParameterError, warn
+from lib.report.tables import spreadsheet_safe
 from lib.storage import writing
 
 
 def _options(args: argparse.Namespace, *others: str) -> dict[str, Any]:
-    options = {name: value for name, value in vars(args).items() if name not in ("run", "argv", "model", *others)}
+    options = {
+        name: value for name, value in vars(args).items() if name not in ("run", "argv", "model", "force", *others)
+    }
     return options | {"vocabulary": vocabulary_for(getattr(args, "model", None), args.vocabulary)}
 
 
@@ -47,19 +49,19 @@ def normalize(args: argparse.Namespace) -> int:
         if os.path.samestat(os.stat(path), os.fstat(1)):
             raise ParameterError(f"standard output is the input {path}; send it to another file")
     inputs, first = Inputs(**_options(args, "top", "keep_columns", "for_spreadsheet")), True
-    blocks, formulas = linked_blocks(inputs, args.model or BASELINE, args.top, args.keep_columns), Formulas()
+    blocks = linked_blocks(inputs, args.model or BASELINE, args.top, args.keep_columns)
     while True:
         with _printing_to_stderr():
             if (block := next(blocks, None)) is None:
                 return 0
-        if args.for_spreadsheet:
-            block = formulas.quoted(block)
-        elif args.keep_columns:
-            formulas.warn_of(block)
+        block = spreadsheet_safe(block) if args.for_spreadsheet else block
         text = block.to_csv(sep="\t", index=False, header=first, lineterminator="\n")
-        with writing("standard output"):
-            sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
-            sys.stdout.buffer.flush()
+        try:
+            with writing("standard output"):
+                sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+                sys.stdout.buffer.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+            return 0
         first = False
 
 
@@ -75,7 +77,8 @@ def train(args: argparse.Namespace) -> int:
         false_rejection=args.false_rejection,
         seeds=[args.seed],
     )
-    findings = training.train(Inputs(() if args.mentions is None else args.mentions, **options), args.out, params)
+    inputs = Inputs(() if args.mentions is None else args.mentions, **options)
+    findings = training.train(inputs, args.out, params, args.force)
     print(*findings, "To use it: " + shlex.join(["normprobe", "normalize", "MENTIONS", "--model", args.out]), sep="\n")
     return 0
 
@@ -88,7 +91,7 @@ def audit(args: argparse.Namespace) -> int:
     theirs = [name for name in vars(args) if name.startswith("predictions_")]
     job = Audit(**_options(args, "out", "export", "predictions", "compare", "resume", "fail_under", "fail_on", *theirs))
     if args.export:
-        job.export(args.export)
+        job.export(args.export, args.force)
         print(f"{len(job.texts):,} mentions are in {args.export}. Link them, then rerun with --predictions FILE.")
         return 0
     reading = {name.removeprefix("predictions_"): getattr(args, name) for name in theirs}
@@ -96,13 +99,16 @@ def audit(args: argparse.Namespace) -> int:
     models = [*files, *filter(None, [args.model])] or [BASELINE]
     command = shlex.join(["normprobe", *args.argv])
     with _printing_to_stderr():
-        report = job.run(*models, *args.compare, out=args.out, resume=args.resume, command=command)
+        report = job.run(*models, *args.compare, out=args.out, resume=args.resume, force=args.force, command=command)
     print(*report.verdict, Path(args.out) / "report.html", sep="\n")
     if args.fail_under is None:
         return 0
     measure, value = report.headline(args.fail_on)
     if (args.fail_on, measure) == ("auto", "stability"):
         warn("there are no gold ids, so --fail-under tests stability; if the file has some, name them with --id-column")
+    if measure == "stability" and report.indifference:
+        print(f"failed: {report.indifference}, so its stability means nothing", file=sys.stderr)
+        return 1
     if value < args.fail_under:
         print(f"failed: {measure} is {value:.4f}, under {args.fail_under:g}", file=sys.stderr)
     return int(value < args.fail_under)

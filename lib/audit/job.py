@@ -1,6 +1,5 @@
 """Auditing a user's model: the perturbed inputs, each model's answers to them, and the report."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
@@ -12,7 +11,7 @@ import pandas as pd
 from lib import __version__
 from lib.audit import page, scoring
 from lib.audit.inputs import Concepts, Inputs, describe
-from lib.audit.outputs import FILES, Report, refuse_to_overwrite
+from lib.audit.outputs import JOURNALS, PREDICTION_COLUMNS, Report, check_audit_folder, check_export, write_export
 from lib.audit.outside import Checked, Model, Oddities
 from lib.audit.predictions import PredictionsFile
 from lib.audit.saved import mentions_learnt, vocabulary_for
@@ -23,15 +22,10 @@ from lib.errors import InputError, ParameterError, noting, warn
 from lib.perturb import Perturber
 from lib.perturb.probe_sets import Setting, hidden_concepts
 from lib.protocols import Shrinkable
-from lib.storage import fingerprint, remove, write_text
+from lib.storage import fingerprint, remove
 
 MAX_VARIANTS = 50
 MAX_INPUTS = 5_000_000  # distinct mentions, times probes, times variants
-JOURNALS = "unfinished-answers"
-PREDICTION_COLUMNS = [
-    *("model", "condition", "text", "variant", "gold", "concept", "name", "score", "abstained", "hit", "gold_rank"),
-    *("clean_concept", "changed", "weight"),
-]
 
 
 class Audit:
@@ -89,14 +83,10 @@ class Audit:
         """Everything that a model will be asked."""
         return list(dict.fromkeys([*self.plan["text"], *self.plan["variant"]]))
 
-    def export(self, path: str | Path) -> None:
-        """For a system in another language. Not CSV, whose guard against formulas would alter the text."""
-        if Path(path).suffix not in (".tsv", ".jsonl"):
-            raise ParameterError(f"export: {path} must end in .tsv or .jsonl")
-        refuse_to_overwrite([Path(path)], self._sources)
-        lines = "".join(json.dumps({"mention": text}) + "\n" for text in self.texts)
-        table = pd.DataFrame({"mention": self.texts}).to_csv(sep="\t", index=False, lineterminator="\n")
-        write_text(Path(path), table if Path(path).suffix == ".tsv" else lines)
+    def export(self, path: str | Path, force: bool = False) -> None:
+        """Write everything that a model will be asked, for a system in another language."""
+        check_export(Path(path), force, self._sources)
+        write_export(Path(path), self.texts)
 
     def _conditions(self, model: Model) -> list[str]:
         """The conditions that a model can be scored on: all, unless it is a file that answers only some."""
@@ -165,13 +155,18 @@ class Audit:
         }
 
     def run(
-        self, *specs: Spec, out: str | Path | None = None, resume: bool = False, command: str | None = None
+        self,
+        *specs: Spec,
+        out: str | Path | None = None,
+        resume: bool = False,
+        force: bool = False,
+        command: str | None = None,
     ) -> Report:
         """Audit one model, or several. A failed run's answers stay in `out`, and are reused only on `resume`."""
         files = [spec for spec in specs if isinstance(spec, PredictionsFile)]
         sources = [*self._sources, *(file.path for file in files)]
         if out:
-            refuse_to_overwrite((Path(out) / name for name in (*FILES, JOURNALS)), sources)
+            check_audit_folder(out, force, sources)
         for file in files:
             file.refuse_rival_columns(self.inputs.ids)
         with noting(doubts := list[str]()):
@@ -202,7 +197,7 @@ class Audit:
         }
         report = Report(summary, rows.assign(**judged)[PREDICTION_COLUMNS], audited, html, rows, notes, sources)
         if out:
-            report.save(out)
+            report.save(out, force)
             remove(Path(out) / JOURNALS)
         return report
 
@@ -215,9 +210,10 @@ def audit(
     compare: Spec | list[Spec] | None = None,
     out: str | Path | None = None,
     resume: bool = False,
+    force: bool = False,
     **options: Any,
 ) -> Report:
     """Audit `model` beside TF-IDF, and beside `compare` if given. `options` are those of `Audit` and `Inputs`."""
     others = [] if compare is None else compare if isinstance(compare, list) else [compare]
     job = Audit(mentions, vocabulary_for(model, vocabulary), **options)
-    return job.run(model, *others, out=out, resume=resume)
+    return job.run(model, *others, out=out, resume=resume, force=force)

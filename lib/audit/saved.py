@@ -15,7 +15,8 @@ from lib.data.vocabulary import Concept, Vocabulary
 from lib.errors import ModelError, ParameterError
 from lib.models.dictionary import Dictionary
 from lib.models.hardened.spelling import canonical
-from lib.storage import atomic, write_json, write_text
+from lib.overwriting import check_model_folder, files_in, read_record, refuse_damaged, saving_model
+from lib.storage import file_sha256, write_json, write_text
 
 if TYPE_CHECKING:
     from lib.models.hardened.model import Hardened
@@ -55,7 +56,8 @@ def vocabulary_for(model: object, given: T | None) -> T | Vocabulary:
     if not (folder := _trained(model)):
         cause = f"{model} is not a folder that `normprobe train` wrote, so " * isinstance(model, str | Path)
         raise ParameterError(f"{cause}a vocabulary is needed; give it with --vocabulary")
-    with _reading(folder):
+    with _reading(folder) as record:
+        refuse_damaged(folder, record.get("checksums", {}))
         concepts = json.loads((folder / VOCABULARY).read_text(encoding="utf-8"))
         return Vocabulary(Concept(id_, *map(tuple, fields)) for id_, *fields in concepts)
 
@@ -85,29 +87,19 @@ def differences(dictionary: Dictionary, ids: KnownIds) -> list[str]:
     return [f"{what} ({len(items):,}, such as {items[0][:60]!r})" for what, items in found.items() if items]
 
 
-def _files(folder: Path) -> list[str]:
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+def _earlier_files(folder: Path) -> set[str]:
+    record = read_record(folder / RECORD)
+    return {RECORD, *record.get("files", ())} if record else set()
 
 
-def place_for(out: str | Path) -> Path:
-    """The folder to save in. It is replaced whole, so it may hold nothing but what an earlier training wrote."""
-    folder = Path(out).expanduser().resolve()
-    if folder.exists() and (not folder.is_dir() or Path.cwd().is_relative_to(folder)):
-        what = "holds the working folder" if folder.is_dir() else "is a file"
-        raise ParameterError(f"{out} {what}; choose a new folder for the model")
-    others = set(_files(folder))
-    if _trained(folder):
-        with _reading(folder) as record:
-            others -= {RECORD, *record["files"]}
-    if others:
-        raise ParameterError(f"{out} holds {min(others)}, which training would remove; move it, or choose a new folder")
-    if not (parent := next(filter(Path.exists, folder.parents))).is_dir() or not os.access(parent, os.W_OK):
-        raise ParameterError(f"{out} cannot be written, since {parent} is not a folder that you may write in")
-    return folder
+def check_folder(out: str | Path, force: bool) -> None:
+    """Refuse a folder that holds anything but what an earlier training wrote."""
+    check_model_folder(folder := Path(out).expanduser(), _earlier_files(folder), force)
 
 
-def save(model: Hardened, vocabulary: Vocabulary, record: Mapping[str, object], out: str | Path) -> None:
-    with atomic(place_for(out)) as scratch:
+def save(model: Hardened, vocabulary: Vocabulary, record: Mapping[str, object], out: str | Path, force: bool) -> None:
+    with saving_model(folder := Path(out).expanduser(), _earlier_files(folder), force) as scratch:
         model.save(scratch)
         write_text(scratch / VOCABULARY, json.dumps(list(vocabulary)))
-        write_json(scratch / RECORD, {"format": FORMAT, "files": _files(scratch), **record})
+        listing = {"files": files_in(scratch), "checksums": {VOCABULARY: file_sha256(scratch / VOCABULARY)}}
+        write_json(scratch / RECORD, {"format": FORMAT, **listing, **record})

@@ -100,26 +100,29 @@ def held_out_scores(model: Hardened, split: Split) -> pd.DataFrame:
     )
     ours, theirs = (predict_concepts(each, test, split.vocabulary) for each in (model, tfidf))
     both = pd.concat([ours.assign(model="hardened"), theirs.assign(model=BASELINE)])
-    return pd.concat([score(both, ["acc1", "rejected"]), contrast(ours, theirs, "acc1")], ignore_index=True)
+    return pd.concat(
+        [score(both, ["acc1", "acc1_forced", "rejected"]), contrast(ours, theirs, "acc1")], ignore_index=True
+    )
 
 
 def _findings(scores: pd.DataFrame, kind: str) -> list[str]:
     ours, theirs = (cell(scores, model=model, metric="acc1") for model in ("hardened", BASELINE))
     gap, rejected = cell(scores, metric="acc1_difference"), cell(scores, model="hardened", metric="rejected")
+    forced = cell(scores, model="hardened", metric="acc1_forced")
     words = "better than" if gap.low > 0 else "worse than" if gap.high < 0 else "not shown to differ from"
     return [
         f"Held-out accuracy, in percent with 95% intervals, on {ours.n:,} distinct {kind} that training never saw:",
         f"  hardened    {show(ours)}",
         f"  TF-IDF      {show(theirs)}",
         f"  difference  {show(gap)}, so it is {words} TF-IDF",
-        f"Accuracy is that of the best concept, even where the model abstains, as it does on {show(rejected, False)}%.",
+        f"It withholds {show(rejected, False)}% of its answers, counted as wrong. Forced to answer: {show(forced)}.",
         f"The saved model's dictionary also holds the {kind} that were set aside, so do not test it on them.",
     ]
 
 
-def train(inputs: Inputs, out: str | Path, params: Params) -> list[str]:
+def train(inputs: Inputs, out: str | Path, params: Params, force: bool = False) -> list[str]:
     """Saves the model in `out`, and returns sentences on how well it did."""
-    saved.place_for(out)  # before the slow work
+    saved.check_folder(out, force)  # before the slow work
     mentions, vocabulary, bench = _labelled(inputs), inputs.concepts, Bench(params, Cache(default_cache()))
     if len(vocabulary) < 2:
         raise InputError(name_of(inputs.vocabulary, "the vocabulary given"), None, "needs two concepts to choose from")
@@ -148,5 +151,5 @@ def train(inputs: Inputs, out: str | Path, params: Params) -> list[str]:
         },
         "held_out": scores,
     }
-    saved.save(model, vocabulary, record, out)
+    saved.save(model, vocabulary, record, out, force)
     return findings

@@ -1,13 +1,16 @@
 """The `normprobe` command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from typing import TextIO, cast
 
 from lib import __version__
-from lib.audit.arguments import add_audit, add_normalize, add_train, share
+from lib.audit.arguments import FORCE, add_audit, add_normalize, add_train, share
 from lib.errors import InputWarning, NormprobeError
 from lib.run.cache_command import add_cache
 
@@ -18,7 +21,7 @@ def _reproduce(args: argparse.Namespace) -> int:
 
     flags = {
         name: getattr(args, name)
-        for name in ("profile", "out", "cache", "replay", "rows_folder", "corpus", "model")
+        for name in ("profile", "out", "cache", "replay", "rows_folder", "corpus", "model", "force")
         if getattr(args, name)
     }
     overrides = (read_params_file(args.file) if args.file else {}) | dict(args.parameter) | flags
@@ -45,6 +48,13 @@ def _verify(args: argparse.Namespace) -> int:
     return 0 if agrees else 1
 
 
+def _tolerance(text: str) -> float:
+    """A bare number from 0.1 to 1 could be points or a fraction, and as a fraction it would pass nearly anything."""
+    if not text.endswith("%") and 0.1 < (number := float(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is ambiguous; write {text}% for so many points, or {100 * number:g}%")
+    return share(text)
+
+
 def _add_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the results of a rerun")
     parser.add_argument("--reference", type=Path, metavar="DIR", help="instead of the committed cpu results")
@@ -52,7 +62,7 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
     scope.add_argument("--only", metavar="A,B", help="just these tables, such as baselines,table1")
     scope.add_argument("--notebooks", nargs="+", default=[], metavar="N", help="just what these write, such as 00 01")
     bound = parser.add_mutually_exclusive_group()
-    bound.add_argument("--tolerance", type=share, metavar="X", help="one tolerance for every cell")
+    bound.add_argument("--tolerance", type=_tolerance, metavar="X", help="for every cell: 1%% or 0.01 is one point")
     bound.add_argument("--exact", action="store_true", help="require a replay, even of tables drawn from other rows")
     parser.set_defaults(run=_verify)
 
@@ -61,14 +71,16 @@ def _claims(args: argparse.Namespace) -> int:
     from lib.bundle import REFERENCE
     from lib.report.claims import claims_page
 
-    sys.stdout.buffer.write(claims_page(args.folder or REFERENCE).encode())
+    with suppress(BrokenPipeError):
+        sys.stdout.buffer.write(claims_page(args.folder or REFERENCE).encode())
     return 0
 
 
 def _add_reproduce(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("notebooks", nargs="*", metavar="NOTEBOOK", help="a name or number; all if none is given")
     parser.add_argument("--profile", help="smoke, quick (the default), cpu, colab or paper")
-    parser.add_argument("--out", metavar="DIR", help="for results (default: figures/PROFILE)")
+    parser.add_argument("--out", metavar="DIR", help="for results (default: figures/PROFILE; for cpu, figures/rerun)")
+    parser.add_argument("--force", action="store_true", help=FORCE)
     parser.add_argument("--cache", metavar="DIR", help="for models and predictions (default: NORMPROBE_CACHE)")
     parser.add_argument("--corpus", metavar="DIR", help="your own: a folder with train, test and vocabulary")
     parser.add_argument("--model", metavar="M", help="your own, named as for audit, to stand in Tables 1 and 5")
@@ -105,22 +117,45 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _Outliving:
+    """A stream that goes on when its reader has gone, so that a check ends, and its status is its own."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(BrokenPipeError):
+            self._stream.write(text)
+        self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 1 a failed check, and 2 an error."""
     argv = sys.argv[1:] if argv is None else list(argv)
     args = build_parser().parse_args(argv, argparse.Namespace(argv=argv))
-    with warnings.catch_warnings(action="always", category=InputWarning):
+    out, err = (cast(TextIO, _Outliving(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err), warnings.catch_warnings(action="always", category=InputWarning):
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
         try:
             return args.run(args)
-        except BrokenPipeError:  # the reader, such as `head`, has what it wanted
-            return 0
         except (NormprobeError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             print("interrupted; the same command resumes (for audit, with --resume)", file=sys.stderr)
             return 130
+        finally:
+            out.flush()
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from lib.bundle import INSTALLED, ROOT
 from lib.errors import InputError
+from lib.overwriting import read_record
 from lib.report.rows import Provenance
 from lib.report.tables import FORMAT
 from lib.storage import write_json
@@ -26,7 +27,10 @@ T = TypeVar("T")
 class Section(Provenance, total=False):
     """One notebook's."""
 
+    format: int  # of its tables; the folder's is the oldest among its notebooks'
     results: dict[str, str]  # the caption of each file that it wrote
+    writes: list[str]  # the files that it declares, which a later run may replace
+    corpus_place: str | None  # a hash of where the reader's own corpus is
     rows: dict[str, str | None]  # the commit that made each file of rows that it read
     inputs: dict[str, str | None]  # the digest of those rows and of each table that it read; None for an absent table
     own_rows: dict[str, dict[str, int]]  # only in folders without rows: how many cells of a table are its own
@@ -92,16 +96,20 @@ def environment() -> Provenance:
     return {"commit": commit(), "hardware": hardware, "packages": packages}
 
 
+def _empty() -> Manifest:
+    return {"format": FORMAT, "notebooks": {}}
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / "manifest.json"
     try:
         manifest = json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
-        return {"format": FORMAT, "notebooks": {}}
+        return _empty()
     except ValueError as error:
         raise InputError(path, getattr(error, "lineno", None), "is not valid JSON") from None
-    if manifest.get("format") != FORMAT:
-        raise InputError(path, None, f"has format {manifest.get('format')}; this release reads format {FORMAT}")
+    if manifest.get("format") not in range(1, FORMAT + 1):
+        raise InputError(path, None, f"has format {manifest.get('format')}; this release reads formats 1 to {FORMAT}")
     return manifest
 
 
@@ -112,11 +120,13 @@ def record(folder: Path, notebook: str, section: Section, otherwise: Provenance 
     """
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "manifest.lock"):
-        manifest = read_manifest(folder)
+        manifest = read_manifest(folder) if "notebooks" in read_record(folder / "manifest.json") else _empty()
         earlier = Section() if otherwise is None else manifest["notebooks"].get(notebook, {**otherwise})
         earlier.pop("own_rows", None)
         if otherwise and "data" in otherwise:
             earlier["data"] = otherwise["data"] | earlier.get("data", {})
             earlier["encoders"] = otherwise["encoders"] | earlier.get("encoders", {})
         manifest["notebooks"][notebook] = earlier | section
+        manifest["notebooks"][notebook]["format"] = FORMAT
+        manifest["format"] = min(each.get("format", 1) for each in manifest["notebooks"].values())
         write_json(folder / "manifest.json", manifest)

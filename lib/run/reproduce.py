@@ -1,6 +1,5 @@
 """Running the notebooks through papermill."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,75 +7,26 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
-import nbformat
-import papermill
 
 from lib.data.sources import default_cache
 from lib.errors import NormprobeError
+from lib.overwriting import refuse_to_replace
 from lib.report.rows import files_of
+from lib.run.executed import execute, is_executed, store_outputs
 from lib.run.manifest import read_manifest
 from lib.run.notebook import find_notebooks
 from lib.run.plan import require
 from lib.run.replay import unreadable
 from lib.run.study import Study, resolve
 from lib.run.workers import MOST_WORKERS, one_thread, usual_count, working_ahead
-from lib.storage import file_sha256, write_text
-
-METADATA = {
-    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
-    "language_info": {"name": "python"},
-}
-
-
-def _own_kernel() -> type:
-    """A kernel manager that starts this very Python, whatever `python3` is registered as."""
-    from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
-
-    class OwnKernel(AsyncKernelManager):
-        def __init__(self, **options: object) -> None:
-            super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-
-    return OwnKernel
-
-
-def execute(notebook: Path, target: Path, parameters: Mapping[str, object]) -> None:
-    """Run one notebook. `target` gets it with its outputs, up to the error if there is one."""
-    os.environ.setdefault("NORMPROBE_PROGRESS", "terminal")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        papermill.execute_notebook(
-            notebook,
-            target,
-            dict(parameters),
-            progress_bar=False,
-            kernel_manager_class=_own_kernel(),
-            extra_arguments=["--Application.log_level=CRITICAL"],
-        )
-    except papermill.PapermillExecutionError as error:
-        raise NormprobeError(f"{notebook.stem} stopped: {error.ename}: {error.evalue}\nSee {target}") from None
-
-
-def store_outputs(executed: Path, source: Path) -> None:
-    """Copy a run's outputs into the source notebook, without papermill's cell, paths or timings."""
-    notebook = nbformat.read(executed, 4)
-    notebook.metadata = nbformat.from_dict(METADATA)
-    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
-    for cell in notebook.cells:
-        cell.metadata = nbformat.from_dict({"tags": cell.metadata.tags} if cell.metadata.get("tags") else {})
-    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-        for holder in (cell, *cell.outputs):
-            if "execution_count" in holder:
-                holder.execution_count = count
-    write_text(source, nbformat.writes(notebook) + "\n")
+from lib.storage import file_sha256
 
 
 def _run(study: Study, parameters: Mapping[str, object], store: bool) -> None:
     (notebook,) = find_notebooks([study.name])
     sys.stderr.write(f"{study.name} ({'replay of ' * study.params.replay}{study.params.profile})\n")
     start, target = time.monotonic(), study.out / "notebooks" / notebook.name
-    execute(notebook, target, parameters)
+    execute(notebook, target, parameters, any(map(study.params.is_private, study.plan.datasets)))
     if unwritten := set(study.plan.writes) - set(read_manifest(study.out)["notebooks"][study.name]["results"]):
         raise NormprobeError(f"{study.name} declares {', '.join(sorted(unwritten))}, but did not write it")
     if store:
@@ -106,7 +56,7 @@ def run_in_order(
     out = Path(str(parameters["out"]))
     for name, section in sorted(read_manifest(out)["notebooks"].items()):
         if _is_outdated(out, name):
-            again = {"replay": True, "rows_folder": str(out), "out": str(out)}
+            again = {"replay": True, "rows_folder": str(out), "out": str(out), "force": parameters.get("force", False)}
             again["profile"] = section["parameters"]["profile"]
             _run(Study.of(name, again), again, store)
 
@@ -139,6 +89,10 @@ def declared(names: Sequence[str], overrides: Mapping[str, object]) -> tuple[lis
 
 def check(studies: Sequence[Study]) -> None:
     """Fetch whatever the notebooks need or, for a replay, read their rows; report all that is not to be had."""
+    targets = [study.out / "notebooks" / f"{study.name}.ipynb" for study in studies]
+    refuse_to_replace(targets, is_executed, "an executed notebook", studies[0].params.force, find_notebooks())
+    for study in studies:
+        study.check_destination()
     if not studies[0].params.replay:
         return require({name: find for study in studies for name, find in study.needs().items()})
     owned = [(study.owner(each), each) for study in studies for each in study.plan.experiments.values()]

@@ -7,10 +7,11 @@ import sys
 import pandas as pd
 import pytest
 
-from lib.api import Audit, InputError, ParameterError, PredictionsFile, audit
+from lib.api import Answer, Audit, Hit, InputError, ParameterError, PredictionsFile, audit
 from lib.audit import job, linker, linking
 from lib.audit.inputs import Inputs
 from lib.audit.specs import Builder
+from lib.cache import Cache
 from lib.run.cli import main
 
 COMMAND = [sys.executable, "-m", "lib.run.cli"]
@@ -103,3 +104,72 @@ def test_an_audit_past_its_limit_is_refused_before_the_vocabulary_is_read(files,
     assert len(Audit(*files, probes=["case"]).mentions) == 4
     with pytest.raises(InputError, match="m.csv: has 5 distinct mentions; with these probes the limit is 2.*--probes"):
         Audit(files[0], "absent.csv", probes=["case", "typo"])
+
+
+AUDIT = ["audit", "m.csv", "--vocabulary", "v.csv", "--probes", "case"]
+
+
+@pytest.mark.parametrize("name", ["summary.csv", "summary.tex", "predictions.csv", "report.html", "audit.json"])
+@pytest.mark.parametrize("earlier", [False, True])
+def test_an_audit_replaces_only_an_audit(files, write, capsys, name, earlier):
+    assert not earlier or main([*AUDIT, "--out", "o"]) == main([*AUDIT, "--out", "o", "--model", "exact"]) == 0
+    path = write(f"o/{name}", "mine")
+    assert main([*AUDIT, "--out", "o"]) == 2 and name in capsys.readouterr().err and path.read_text() == "mine"
+    assert main([*AUDIT, "--out", "o", "--force"]) == 0 and path.read_text() != "mine"
+
+
+def test_an_audit_of_format_1_may_be_replaced(files, tmp_path):
+    main([*AUDIT, "--out", "o"])
+    (tmp_path / "o/audit.json").unlink()
+    assert main([*AUDIT, "--out", "o"]) == 0
+
+
+@pytest.mark.parametrize("name", ["ask.tsv", "ask.jsonl"])
+def test_an_export_replaces_only_an_export(files, tmp_path, capsys, name):
+    assert main([*AUDIT, "--export", name]) == main([*AUDIT, "--export", name, "--seed", "1", "--probes", "typo"]) == 0
+    (tmp_path / name).write_text(filled := (tmp_path / name).read_text() + "gout\n")
+    assert main([*AUDIT, "--export", name]) == 2 and name in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == filled and main([*AUDIT, "--export", name, "--force"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        ("None", 1),
+        ("'007'", 1),
+        ("Answer([Hit(NAMES.get(m.lower(), '007'), 0.1)], abstained=True)", 1),
+        ("NAMES.get(m.lower(), '007')", 0),
+    ],
+)
+def test_stability_is_no_pass_for_a_model_that_ignores_its_input(files, write, capsys, answer, status):
+    names = "NAMES = {'hypertension': '008', 'gout': 'NA'}"
+    write("mine.py", f"from lib.api import Answer, Hit\n{names}\ndef link(ms): return [{answer} for m in ms]")
+    words = [*AUDIT, "--model", "mine.py:link", "--out", "o", "--fail-under", "0.9", "--fail-on", "stability"]
+    assert main(words) == status and ("Stable" in capsys.readouterr().out) == (not status)
+
+
+def test_a_withheld_answer_is_not_right_and_not_kept(files):
+    def shy(texts):
+        return [Answer([Hit("008", 0.5)], abstained=text != "hypertension") for text in texts]
+
+    mentions = pd.DataFrame({"mention": ["hypertension", "high blood pressure"], "concept_id": "008"})
+    report = audit(mentions, files[1], shy, probes=["case"])
+    scores = report.summary.query("model == 'shy' and slice == 'all'").set_index(["condition", "metric"])["value"]
+    assert scores["clean"][["acc1", "acc1_strict", "acc1_forced"]].tolist() == [0.5, 0.5, 1]
+    assert scores["case"][["acc1_change", "agreement"]].tolist() == [-0.5, 0.5]
+    assert report.headline() == ("accuracy", 0.5) and "100.0 if the answers that it withholds" in report.verdict[0]
+
+
+def test_the_cache_is_its_owners_alone_and_can_be_emptied_of_text(files, cache):
+    (cache / "vocabularies").mkdir(0o755, parents=True)
+    assert main([*AUDIT, "--out", "o"]) == 0
+    Cache(cache).frame("job", "0" * 20, lambda: pd.DataFrame({"text": ["hypertension"]}))
+    assert cache.stat().st_mode & 0o077 == (cache / "vocabularies").stat().st_mode & 0o077 == 0
+    assert main(["cache", "--clear"]) == 0
+    assert not [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size]
+
+
+def test_a_folder_that_is_not_only_a_cache_keeps_its_permissions(tmp_path, write):
+    (root := write("shared/theirs.txt", "").parent).chmod(0o755)
+    Cache(root).frame("job", "0" * 20, lambda: pd.DataFrame({"text": ["gout"]}))
+    assert (root.stat().st_mode & 0o777, (root / "job").stat().st_mode & 0o777) == (0o755, 0o700)

@@ -144,12 +144,13 @@ def test_columns_are_kept_from_workbooks_json_and_tables_in_memory(printed, writ
     assert "'late' is not kept" in warnings
 
 
-def test_formulas_are_reported_or_on_request_made_text(printed, write):
+def test_formulas_stay_text_unless_that_is_turned_off(printed, write):
     path = write("a.csv", "mention,@a,b,c\n=gout,-1.5,-,+1+1\n")
-    table, warnings = printed(path, "--keep-columns")
-    assert table.iloc[0, :4].tolist() == ["=gout", "-1.5", "-", "+1+1"] and "--for-spreadsheet" in warnings
-    table, warnings = printed(path, "--keep-columns", "--for-spreadsheet")
-    assert table.iloc[0, :4].tolist() == ["'=gout", "-1.5", "-", "'+1+1"] and "'@a" in table and not warnings
+    table, _ = printed(path, "--keep-columns", "--no-for-spreadsheet")
+    assert table.iloc[0, :4].tolist() == ["=gout", "-1.5", "-", "+1+1"]
+    for flags in ([], ["--for-spreadsheet"]):
+        table, warnings = printed(path, "--keep-columns", *flags)
+        assert table.iloc[0, :4].tolist() == ["'=gout", "-1.5", "-", "'+1+1"] and "'@a" in table and not warnings
 
 
 def test_a_cross_encoder_forgets_old_pairs_and_says_that_it_ranks_ten(study, corpus, monkeypatch):

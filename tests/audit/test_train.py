@@ -8,7 +8,17 @@ import pandas as pd
 import pytest
 from toy import ILLS, ORGANS
 
-from lib.api import InputError, InputWarning, Linker, ModelError, audit, load_hardened, normalize, read_vocabulary
+from lib.api import (
+    InputError,
+    InputWarning,
+    Linker,
+    ModelError,
+    ParameterError,
+    audit,
+    load_hardened,
+    normalize,
+    read_vocabulary,
+)
 from lib.audit import held_out, training
 from lib.audit.held_out import hold_out, wording
 from lib.data.corpus import COLUMNS
@@ -52,7 +62,10 @@ def test_what_is_scored_was_never_seen_and_is_then_saved_too(train, monkeypatch,
     texts, golds = split.test["text"].tolist(), split.test["gold"].tolist()
     seen = [*corpus.concepts_by_name, *pd.concat(corpus.splits.values())[["raw", "text"]].stack()]
     assert set(map(wording, texts)).isdisjoint(map(wording, [*seen, *model.evidence.dictionary.names]))
-    right = [answer.best.concept == gold for answer, gold in zip(model.normalize(texts), golds, strict=True)]
+    answered = list(zip(model.normalize(texts), golds, strict=True))
+    right = [answer.best.concept == gold and not answer.abstained for answer, gold in answered]
+    guessed = sum(answer.best.concept == gold for answer, gold in answered)
+    assert f"Forced to answer: {100 * guessed / len(right):.1f} [" in out
     assert status == 0 and f"{len(texts)} distinct {kind}" in out and "TF-IDF" in out and "warning" not in err
     assert f"hardened    {100 * sum(right) / len(right):.1f} [" in out
     names = load_hardened("model").evidence.dictionary.names
@@ -169,3 +182,29 @@ def test_a_damaged_later_or_older_folder_says_so(train, capsys):
     Path("model/trained.json").unlink()
     assert main(["normalize", "m.csv", "--model", "model"]) == 2 and "--vocabulary" in capsys.readouterr().err
     assert Linker("v.csv", "model")("lung pain").concept_id == "lung.pain"
+
+
+@pytest.mark.parametrize(
+    "file", ["vectors.npy", "idf.npy", "encoder/model.safetensors", "vocabulary.json", "hardened.json"]
+)
+def test_a_damaged_model_is_refused_by_the_name_of_the_file(train, capsys, file):
+    assert train("--vocabulary v.csv --out model")[0] == 0
+    content = (path := Path("model", file)).read_bytes()
+    damaged = content.replace(b"0.0", b"0.9", 1).replace(b"Heart", b"Hearx")
+    path.write_bytes(damaged if path.suffix == ".json" else content[:-64] + bytes(64))
+    assert main(["normalize", "m.csv", "--model", "model"]) == 2
+    assert f"{file} is not as it was saved" in capsys.readouterr().err
+
+
+def test_saving_a_model_never_removes_a_file_of_the_users(train):
+    train("--vocabulary v.csv --out trained")
+    (model := load_hardened("trained")).save("model")
+    model.save("model")
+    (notes := Path("model/encoder/notes.txt")).write_text("mine")
+    with pytest.raises(ParameterError, match="notes.txt: not part of an earlier model"):
+        model.save("model")
+    with pytest.raises(ParameterError, match="trained.json"):
+        model.save("trained")
+    model.save("model", force=True)
+    assert train("--vocabulary v.csv --out model --force")[0] == 0
+    assert notes.read_text() == "mine" and Linker(model="model")("heart pain").concept_id == "heart.pain"

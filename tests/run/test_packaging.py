@@ -43,7 +43,7 @@ def test_an_installed_package_reproduces_audits_and_verifies(source, tmp_path, w
 
     assert normprobe("reproduce 00 --profile smoke").stdout.strip() == str(tmp_path / "figures/smoke")
     assert '"commit": null' in (tmp_path / "figures/smoke/manifest.json").read_text()
-    assert normprobe(f"verify {REFERENCE} --only baselines").returncode == 0
+    assert normprobe(f"verify {REFERENCE} --only baselines").returncode == 0  # against the copy that was installed
     assert normprobe("verify figures/smoke --only baselines").returncode == 1
     write("v.csv", "id,name\n1,gout\n2,breast tumor\n")
     write("m.csv", "mention,concept_id\nbreast tumours,2\n")

@@ -21,18 +21,29 @@ from lib.models.hardened.evidence import FEATURES, Candidates, Evidence
 from lib.models.hardened.spelling import canonical
 from lib.models.lexical import CharacterIndex, Tfidf
 from lib.models.triplet.search import DenseSearch
+from lib.overwriting import checksums, read_record, refuse_damaged, saving_model
 from lib.protocols import Answer, Hit
-from lib.storage import atomic, write_json
+from lib.storage import fingerprint, write_json
 
 FORMAT = 2  # the encoder's folder states its pooling; in format 1 it is always mean
 SETTINGS_FILE = "hardened.json"
 PARTS = ("spelling", "sparse", "dense", "priors", "composites")
 SIGNALS = (*FEATURES, "share", "corrected", "bias")  # the best candidate's features, and how it was found
+_FILES_WITHOUT_CHECKSUMS = (  # of a model that was saved without a list of its files
+    *("dictionary.parquet", "grams.json", "idf.npy", "postings.npz", "vectors.npy", "encoder/model.safetensors"),
+    *(f"encoder/{name}.json" for name in ("config", "modules", "tokenizer", "tokenizer_config", "1_Pooling/config")),
+)
 _FEATURES_OF = {
     "sparse": ("sparse", "sparse_first", "words_covered", "words_needed", "numbers_differ"),
     "dense": ("dense", "dense_first", "dense_mean"),
     "priors": ("exact_uses", "concept_uses", "concept_names"),
 }
+
+
+def saved_files(folder: Path) -> set[str]:
+    """The files of the model that is saved in a folder, if there is one."""
+    notes = read_record(folder / SETTINGS_FILE)
+    return {SETTINGS_FILE, *notes.get("checksums", _FILES_WITHOUT_CHECKSUMS)} if notes else set()
 
 
 @dataclass(frozen=True)
@@ -112,18 +123,17 @@ class Hardened:
                 answers[mention] = join_parts([answers[part] for part in parts])
         return [answers[mention] for mention in mentions]
 
-    def save(self, folder: str | Path) -> None:
-        """Everything needed to answer, the dictionary included. Only an earlier saved model is overwritten."""
-        folder, dense = Path(folder), self.evidence.dense
-        if folder.exists() and not (folder / SETTINGS_FILE).exists() and (folder.is_file() or any(folder.iterdir())):
-            raise ModelError(f"{folder} exists and is not a saved model; choose an empty folder")
-        with atomic(folder) as scratch:
+    def save(self, folder: str | Path, force: bool = False) -> None:
+        """Everything needed to answer, the dictionary included. Only an earlier saved model is replaced."""
+        folder, dense = Path(folder).expanduser(), self.evidence.dense
+        with saving_model(folder, saved_files(folder), force) as scratch:
             dense.encoder.save(scratch / "encoder")
             self.evidence.sparse.index.save(scratch)
             self.evidence.dictionary.entries.to_parquet(scratch / "dictionary.parquet")
             np.save(scratch / "vectors.npy", dense.vectors)
             notes = {"format": FORMAT, "max_pieces": dense.encoder.max_pieces, "settings": asdict(self.settings)}
-            write_json(scratch / SETTINGS_FILE, notes)
+            notes["checksums"] = checksums(scratch)
+            write_json(scratch / SETTINGS_FILE, notes | {"checksum": fingerprint(notes)})
 
     @classmethod
     def load(cls, folder: str | Path, hardware: Hardware | None = None) -> "Hardened":
@@ -132,6 +142,9 @@ class Hardened:
             notes = json.loads((folder / SETTINGS_FILE).read_text())
             if notes["format"] not in (1, FORMAT):
                 raise ValueError(f"it has format {notes['format']}, and this release reads formats 1 and {FORMAT}")
+            if (own := notes.pop("checksum", None)) and own != fingerprint(notes):
+                raise ValueError(f"{SETTINGS_FILE} is not as it was saved")
+            refuse_damaged(folder, notes.get("checksums", {}))
             names = Dictionary(pd.read_parquet(folder / "dictionary.parquet"))
             sparse, vectors = Tfidf(names, index=CharacterIndex.load(folder)), np.load(folder / "vectors.npy")
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
