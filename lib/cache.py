@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from lib.cache_bound import LIMIT, RECEIPT, ROWS, cache_limit, in_units, prune
+from lib.cache_bound import LIMIT, RECEIPT, ROWS, cache_limit, in_units, keep_private, prune
 from lib.cache_claims import Claim
 from lib.digest import digest
 from lib.errors import warn
@@ -86,6 +86,7 @@ class Cache:
 
     def scratch(self, kind: str, key: str) -> Path:
         """A place for an entry's resume points and memos."""
+        keep_private(self.root, "scratch")
         self._claim.add(folder := self.root / "scratch" / kind / key)
         _touch(folder)
         return folder
@@ -100,7 +101,7 @@ class Cache:
 
     def _open(self, folder: Path, build: Callable[[Path], object]) -> bool:
         """Whether the entry had to be built or waited for."""
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        keep_private(self.root, folder.parent.name)
         if (receipt := (found := checked_receipt(folder))) is None:
             self._claim.add(folder)
             with FileLock(folder.with_suffix(".lock")):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -64,6 +65,19 @@ def entries(root: Path) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.used)
 
 
+def keep_private(root: Path, kind: str) -> None:
+    """Make a kind's folder, for its owner alone. So is the cache's, unless that holds other things too."""
+    (root / kind).mkdir(0o700, parents=True, exist_ok=True)
+    ours = {root / kind}
+    if root.stat().st_mode & 0o077:
+        ours |= {root / entry.kind.partition("/")[0] for entry in entries(root)}
+        is_only_ours = {*root.iterdir()} <= ours | {root / name for name in ("in-use", "exports", "scratch")}
+        ours |= {root} if is_only_ours and not root.stat().st_mode & stat.S_ISVTX else set()
+    for folder in ours:
+        with suppress(OSError):
+            folder.chmod(folder.stat().st_mode & 0o7700)
+
+
 def discard(entry: Entry) -> None:
     """The receipt goes last, so that what a kill leaves is still known to be ours."""
     for path in [path for path in entry.path.glob("*") if path.name != RECEIPT]:
@@ -81,3 +95,12 @@ def prune(root: Path, limit: int) -> int:
                     discard(entry)
                     size -= 0 if entry.path.exists() else entry.size
     return size
+
+
+def clear(root: Path) -> int:
+    """Remove all that may hold a user's text, which is all but the downloads. Returns how many entries are left."""
+    with claimed(root) as in_use:
+        for entry in entries(root):
+            if entry.kind != "data" and entry.claim not in in_use:
+                discard(entry)
+    return sum(entry.kind != "data" for entry in entries(root))

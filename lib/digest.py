@@ -1,23 +1,35 @@
 """A digest of the code behind a cache entry, so that an entry never outlives the code that made it.
 
 Something defined in `lib` stands for its module and every module that this imports, without comments or docstrings.
-A function from a notebook stands for its own bytecode, and for whatever it names.
+A reader's own function or class stands for its bytecode, and for the whole value of whatever it names or holds.
 """
 
 import ast
 import dis
+import re
 import sys
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
-from lib.storage import fingerprint
+from lib.storage import file_sha256, fingerprint
 
 PACKAGE = Path(__file__).parent
 # These move, check or show results, and cannot change one. Parameters enter a key by their values.
 INERT = ("lib.bundle", "lib.cache", "lib.digest", "lib.errors", "lib.params", "lib.progress", "lib.run")
+_BOOKKEEPING = re.compile(r"__\w+__|_abc_impl")  # what Python itself keeps in a class or a module
+_WRAPPERS: dict[type, tuple[str, ...]] = {  # and the attributes that hold what they wrap
+    partial: ("func", "args", "keywords"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+    cached_property: ("func",),
+    MethodType: ("__func__", "__self__"),
+}
 
 
 class Digest(NamedTuple):
@@ -64,44 +76,83 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def digest(*things: object) -> Digest:
-    """Of functions, classes and plain values. Any other object counts by its `repr`."""
-    seen, attributes = set[int](), set[str]()
+    """Of functions, classes, modules and values."""
+    seen, attributes = dict[int, tuple[int, object]](), set[str]()
 
     def describe_function(function: FunctionType) -> object:
         codes = list(_nested(function.__code__))
         attributes.update(names := [name for code in codes for name in code.co_names])
-        loaded = [step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        loaded = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
         constants = [c for code in codes for c in code.co_consts if not isinstance(c, CodeType)]
         named = {name: function.__globals__[name] for name in loaded if name in function.__globals__}
         enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-        values = [[c for c in constants if c not in (None, function.__doc__)], named, enclosed]
+        values = [[c for c in constants if c not in (None, function.__doc__)], named, enclosed, vars(function)]
+        imported = [_file_hash(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
         defaults = [function.__defaults__, function.__kwdefaults__]
-        return [code.co_code.hex() for code in codes], names, describe(values + defaults)
+        return [code.co_code.hex() for code in codes], names, imported, describe(values + defaults)
 
-    def describe(thing: object) -> object:
-        module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None) or ""
+    def describe(thing: Any) -> object:
+        if type(thing) in (str, int, float, bool, bytes, type(None)):
+            return repr(thing)
         if isinstance(thing, list | tuple):
             return [describe(item) for item in thing]
         if isinstance(thing, Mapping):
             return describe(list(thing.items()))
         if isinstance(thing, set | frozenset):
-            return sorted(map(repr, thing))
-        if isinstance(thing, partial):
-            return describe([thing.func, thing.args, thing.keywords])
-        if module.startswith("lib."):
+            return sorted(map(str, map(describe, thing)))
+        if holds := next((names for kind, names in _WRAPPERS.items() if isinstance(thing, kind)), None):
+            return describe([getattr(thing, name) for name in holds])
+        if not isinstance(thing, FunctionType | type | ModuleType) and hasattr(type(thing), "cache_info"):
+            return describe(thing.__wrapped__)
+        is_code = isinstance(thing, FunctionType | type | ModuleType)
+        module = getattr(
+            thing if is_code else type(thing), "__name__" if isinstance(thing, ModuleType) else "__module__"
+        )
+        module = module or ""
+        if module.startswith("lib.") and (is_code or module.startswith(INERT) or hasattr(thing, "key")):
             attributes.update(_module_digest(module).attributes)
-            own = getattr(thing, "__name__", "") or module.startswith(INERT) or getattr(thing, "key", repr(thing))
-            return _module_digest(module).hash, own
-        if not isinstance(thing, FunctionType | type | ModuleType):
-            return repr(thing)
-        if id(thing) in seen or isinstance(thing, ModuleType) or _is_library(module):
-            return thing.__name__
-        seen.add(id(thing))
-        if isinstance(thing, type):
-            return describe([thing.__bases__, {n: v for n, v in vars(thing).items() if isinstance(v, FunctionType)}])
-        return describe_function(thing)
+            return _module_digest(module).hash, thing.__name__ if is_code else module.startswith(INERT) or thing.key
+        if _is_library(module):
+            return (thing.__name__, _file_hash(module)) if is_code else _value_hash(thing)
+        if id(thing) in seen:
+            return seen[id(thing)][0]
+        seen[id(thing)] = len(seen), thing
+        if isinstance(thing, FunctionType):
+            return describe_function(thing)
+        slots = [] if is_code else getattr(thing, "__slots__", ())
+        members = {**getattr(thing, "__dict__", {}), **{name: getattr(thing, name, None) for name in slots}}
+        members = {n: v for n, v in members.items() if isinstance(v, FunctionType) or not _BOOKKEEPING.fullmatch(n)}
+        return describe([thing.__bases__ if isinstance(thing, type) else type(thing), members])
 
     return Digest(fingerprint(describe(things)), frozenset(attributes))
+
+
+def _value_hash(thing: Any) -> str:
+    """Of every byte of an array, table or other object of a library's, and of the file that a path names."""
+    import joblib
+
+    if isinstance(thing, Path) and thing.is_file():
+        return file_sha256(thing)
+    if hasattr(thing, "state_dict") or hasattr(thing, "detach"):  # torch pickles a tensor with its address
+        tensors = thing.state_dict() if hasattr(thing, "state_dict") else {"": thing}
+        with suppress(AttributeError, TypeError):
+            thing = {name: tensor.detach().cpu().double().numpy() for name, tensor in tensors.items()}
+    try:
+        return joblib.hash(thing)
+    except Exception:  # a lock or an open file cannot be pickled, and each says so in its own way
+        return repr(thing)
+
+
+@cache
+def _file_hash(module: str) -> str:
+    """For code that is not followed: an installed package's, or that of an import inside a function."""
+    if module.startswith("lib."):
+        return _module_digest(module).hash
+    with suppress(ImportError, ValueError):
+        spec = None if module.partition(".")[0] in sys.stdlib_module_names else find_spec(module)
+        return file_sha256(Path(spec.origin)) if spec and spec.has_location and spec.origin else ""
+    return ""
 
 
 def _is_library(module: str) -> bool:

@@ -25,7 +25,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=0.1)]
 Name = Annotated[str, Field(min_length=1)]
 T = TypeVar("T")
-LOCATIONS = ("out", "cache", "replay", "rows_folder")  # these say where results are, not what they are
+LOCATIONS = ("out", "cache", "replay", "rows_folder", "force")  # these say where results are, not what they are
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 
 
@@ -39,10 +39,11 @@ class Params(BaseModel):
     profile: Literal["smoke", "quick", "cpu", "colab", "paper"] = _option(
         "quick", "The file in params/ that fills the rest"
     )
-    out: Name | None = _option(None, "Folder for results; figures/PROFILE if not given")
+    out: Name | None = _option(None, "Folder for results; else figures/PROFILE, and for cpu figures/rerun")
     cache: Name | None = _option(None, "Folder for models and predictions; else NORMPROBE_CACHE, else the user cache")
     replay: bool = _option(False, "Draw the results from stored rows, without corpora or training")
     rows_folder: Name | None = _option(None, "The rows to replay; figures/PROFILE/rows if not given")
+    force: bool = _option(False, "Also replace files in out that an earlier run of this study did not write")
     device: Literal["auto", "cpu", "cuda"] = _option("auto", "Where networks run")
     precision: Literal["auto", "float32"] = _option("auto", "auto is mixed precision where the hardware has it")
     seeds: list[Seed] = _option([0], "Every model is trained and probed once for each", min_length=1)
@@ -50,6 +51,7 @@ class Params(BaseModel):
     datasets: list[Dataset] = _option(["hpo"], "Corpora of the first paper", min_length=1)
     corpus: Name | None = _option(None, "A folder with your own train, test and vocabulary, in place of datasets")
     corpus_type: Name | None = _option(None, "The one type of annotation to keep from it, such as Disease")
+    share_text: bool = _option(False, "Let worked examples show the text of a corpus that you supply")
     model: Name | None = _option(None, "Your own model, named as for an audit, to stand in Tables 1 and 5")
     chemical_vocabulary: Literal["mesh", "ctd"] = _option("mesh", "ctd is the paper's, and must be downloaded")
     hpo_root: Name = _option("HP:0000118", "The branch of HPO that is the vocabulary")
@@ -177,15 +179,20 @@ class Params(BaseModel):
 
     @property
     def own_dataset(self) -> str | None:
-        """What the tables call `corpus`: its folder's name, unless that is taken."""
+        """What the tables call `corpus`: its folder's name, unless that is taken or could start a formula."""
         name = Path(self.corpus).name if self.corpus else None
         taken = (*CORPUS_ORDER, *get_args(Params.model_fields["profile"].annotation), "replay", "rerun")
-        return f"own-{name}" if name and name.casefold() in taken else name
+        return f"own-{name}" if name and (name.casefold() in taken or not name[0].isalnum()) else name
 
     @property
     def results_name(self) -> str:
         """Of the folder under figures/, so that your corpus's rows do not join a profile's."""
         return self.own_dataset or self.profile
+
+    def is_private(self, dataset: str) -> bool:
+        """Does a corpus come from the reader's own files, whose text is not to be shown?"""
+        supplied = {self.own_dataset: self.corpus, "smm4h": self.smm4h_folder, "cadec": self.cadec_folder}
+        return bool(supplied.get(dataset)) and not self.share_text
 
     def uses_chemical_encoder(self, dataset: str) -> bool:
         return dataset == "bc5cdr-chemical" and self.chemical_encoder is not None

@@ -1,4 +1,4 @@
-"""`normprobe cache`: show what the cache holds, check it, and prune it."""
+"""`normprobe cache`: show what the cache holds, check it, prune it, and clear it."""
 
 import argparse
 from pathlib import Path
@@ -10,6 +10,7 @@ def add_cache(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--cache", type=Path, metavar="DIR", help="the cache (default: NORMPROBE_CACHE)")
     add("--prune", metavar="SIZE", help="down to a size such as 10GB, or 0; rows and entries in use stay")
+    add("--clear", action="store_true", help="remove all that may hold your text: everything but the public downloads")
     add("--check", action="store_true", help="hash every entry, and remove those that are damaged")
     parser.set_defaults(run=_run)
 
@@ -32,8 +33,8 @@ def _check(root: Path) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    """Exits with 1 if an entry was damaged, or if the cache cannot be made as small as asked."""
-    from lib.cache_bound import LIMIT, cache_limit, entries, in_units, parse_size, prune
+    """Exits with 1 if an entry was damaged, or if the cache cannot be made as small or as empty as asked."""
+    from lib.cache_bound import LIMIT, cache_limit, clear, entries, in_units, parse_size, prune
     from lib.data.sources import default_cache
 
     root, limit = (args.cache or default_cache()).expanduser(), cache_limit()
@@ -41,6 +42,8 @@ def _run(args: argparse.Namespace) -> int:
     if args.cache and not root.is_dir():
         raise NormprobeError(f"--cache: {root} is not a folder")
     damaged = _check(root) if args.check else 0
+    if left := clear(root) if args.clear and root.is_dir() else 0:
+        print(f"{left:,} entries are in use or read-only, and may still hold your text")
     if target is not None:
         before = sum(entry.size for entry in entries(root))
         print(f"removed {in_units(max(0, before - prune(root, target)))}")
@@ -53,4 +56,4 @@ def _run(args: argparse.Namespace) -> int:
     print(f"{in_units(size)} in {root}; {LIMIT} is {'not set' if limit is None else in_units(limit)}")
     if is_over := bool(target and size > target):
         print(f"over {args.prune}: what is left is rows, downloads, in use or read-only")
-    return int(bool(damaged) or is_over)
+    return int(bool(damaged or left) or is_over)

@@ -18,7 +18,16 @@ from lib.models.bench import Bench, System
 from lib.params import LOCATIONS
 from lib.perturb import TRANSFORMATIONS
 from lib.progress import progress
-from lib.report.rows import MAX_EXAMPLES, NOT_RUN, Notes, Provenance, file_name, without_text, write_rows
+from lib.report.rows import (
+    MAX_EXAMPLES,
+    NOT_RUN,
+    Notes,
+    Provenance,
+    file_name,
+    with_text_hidden,
+    without_text,
+    write_rows,
+)
 from lib.run import manifest
 from lib.run.plan import Experiment, Find, Job, Plan
 
@@ -141,7 +150,10 @@ class Lab(Bench):
             }
             notes["settings"] = sorted(self.settings(experiment.measure, [job.recipe for job in jobs]))
             notes["corpora"] = {system.corpus.fold: system.corpus.key for job in jobs for system in self.systems(job)}
-            rows = rows if experiment.with_text else without_text(rows)
+            if not experiment.with_text:
+                rows = without_text(rows)
+            elif self.params.is_private(dataset):
+                rows = with_text_hidden(rows)
             write_rows(self.path_of(experiment, dataset, folder), rows, notes)
 
     def provenance(self) -> Provenance:

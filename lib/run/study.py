@@ -12,7 +12,7 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from lib.bundle import default_out
+from lib.bundle import REFERENCE, default_out
 from lib.cache import Cache
 from lib.data.sources import default_cache
 from lib.errors import InputError, NormprobeError, ParameterError
@@ -23,8 +23,9 @@ from lib.report.figures import notice, write_figure
 from lib.report.rows import NOT_RUN, RowsFile, files_of, read_rows
 from lib.report.scores import COLUMNS
 from lib.report.tables import read_table, wide, write_table
-from lib.report.words import in_words
+from lib.report.words import in_words, markdown_text
 from lib.run import manifest, notebook, replay
+from lib.run.destination import check_destination, corpus_place
 from lib.run.lab import Lab
 from lib.run.plan import Experiment, Folds, Job, Plan, require
 from lib.storage import file_sha256
@@ -49,12 +50,10 @@ def resolve(overrides: Mapping[str, object]) -> tuple[Params, Path, Path]:
         if given.get(name) in (None, ""):
             given[name] = os.environ.get(f"NORMPROBE_{name.upper()}") or None
     params = load_params(**given)
-    out = (
-        params.out
-        or os.environ.get("NORMPROBE_OUT")
-        or default_out("replay" if params.rows_folder else params.results_name)
-    )
-    out = Path(out).expanduser()
+    usual = params.results_name
+    if params.rows_folder or usual == REFERENCE.name:  # the committed results are the reference, and stay as they are
+        usual = "replay" if params.replay else "rerun"
+    out = Path(params.out or os.environ.get("NORMPROBE_OUT") or default_out(usual)).expanduser()
     if not params.replay:
         return params, out, out / "rows"
     folder = replay.folder_of(params)
@@ -75,6 +74,7 @@ class Study(Lab):
         self._read: dict[str, list[RowsFile]] = {}
         self._tables: dict[str, str | None] = {}
         self._saved: dict[str, str] = {}
+        self._begun: Plan | None = None
         self._start = time.monotonic()
 
     @classmethod
@@ -83,6 +83,7 @@ class Study(Lab):
         study = cls(name, **notebook.given_parameters(namespace))
         notebook.end_parameters(namespace)
         pd.set_option("display.max_rows", 400, "display.max_columns", 60, "display.max_colwidth", 120)  # whole tables
+        pd.set_option("display.html.use_mathjax", False)  # a dollar sign in a mention is only text
         study._namespace = namespace
         return study
 
@@ -162,6 +163,19 @@ class Study(Lab):
         """The study whose files hold an experiment's rows."""
         return self if experiment.adds else self.lenders.get(experiment.name, self)
 
+    def check_destination(self) -> None:
+        """Refuse to write over what an earlier run of this study did not write."""
+        measured = [] if self.params.replay else self.plan.experiments.values()
+        rows = [self.owner(e).path_of(e, job.dataset, self.rows_folder) for e in measured for job in e.jobs]
+        check_destination(self.params, self.out, self.rows_folder, list(self.plan.writes), list(dict.fromkeys(rows)))
+
+    def _begin(self) -> None:
+        """Before the first file is written, the manifest lists them all, so that a killed run may be resumed."""
+        if self._begun is not self.plan:
+            self.check_destination()
+            self._note()
+            self._begun = self.plan
+
     def rows(self, name: str) -> pd.DataFrame:
         """Measure an experiment, unless this is a replay, and then read all the rows that the folder holds for it."""
         if self._namespace is not None and notebook.has_changed(self._namespace, self.overrides):
@@ -170,6 +184,7 @@ class Study(Lab):
         owner = self.owner(experiment)
         if not self.params.replay:
             self.once("checked", id(self.plan), lambda: require(self.needs()))
+            self._begin()
             owner.store(experiment, self.rows_folder)
         if unmet := replay.unreadable(owner, experiment, self.rows_folder):
             raise NormprobeError("\n".join(unmet))
@@ -178,12 +193,14 @@ class Study(Lab):
             rows = read_rows(self._read[name])
         except InputError as error:
             raise NormprobeError(replay.with_remedy(error, owner)) from None
+        self._begin()
         self._note()
         if NOT_RUN not in rows:
             return rows
         absent = rows.dropna(subset=NOT_RUN)
         reasons = absent.drop_duplicates(["dataset", NOT_RUN]).itertuples()
-        say(why := " ".join(f"Not run on {in_words(row.dataset)}: {row.not_run}." for row in reasons))
+        why = " ".join(f"Not run on {in_words(row.dataset)}: {row.not_run}." for row in reasons)
+        say(markdown_text(why))
         if len(absent) == len(rows):
             self._end_early(absent, why)
         return rows[rows[NOT_RUN].isna()].drop(columns=NOT_RUN)
@@ -216,7 +233,7 @@ class Study(Lab):
         self._expect(f"{name}.csv")
         write_table(self.out, name, table, view, caption)
         self._note(**{f"{name}.csv": caption})
-        say(f"*{caption}*")
+        say(f"*{markdown_text(caption)}*")
         return view
 
     def figure(self, name: str, figure: Figure) -> Image:
@@ -228,6 +245,7 @@ class Study(Lab):
     def _expect(self, file: str) -> None:
         if (self.plan.experiments or self.plan.writes) and file not in self.plan.writes:
             raise NormprobeError(f"{file} is not among the files that this notebook declares in `writes`")
+        self._begin()
 
     def _note(self, **saved: str) -> None:
         """Bring this notebook's section of the manifest up to date. A replay keeps the record of the measuring."""
@@ -235,8 +253,11 @@ class Study(Lab):
         files = [file for files in self._read.values() for file in files]
         drawn = manifest.Section(results=self._saved, rows={file.path.name: file.notes["commit"] for file in files})
         drawn["inputs"] = {file.path.name: file.notes.get("digest") for file in files} | self._tables
+        drawn["writes"] = list(self.plan.writes)
         if self.params.replay:
             return manifest.record(self.out, self.name, drawn, replay.provenance(files, self.params))
+        if self.params.corpus:
+            drawn["corpus_place"] = corpus_place(self.params)
         drawn["seconds"] = round(time.monotonic() - self._start)
         drawn["seconds_to_fill_cache"] = round(self.cache.seconds)
         drawn["peak_memory_gb"] = round(manifest.peak_memory() / 1e9, 2)

@@ -56,3 +56,24 @@ def test_a_notebooks_function_counts_with_what_it_names_but_not_its_comments():
     source = "LIMIT = 3\ndef helper(x): return x + LIMIT\ndef measure(x):\n    return helper(x)"
     assert defined(source) == defined("# a comment\n" + source.replace("(x):\n", "(x):\n    'A docstring.'\n"))
     assert len({defined(source), defined(source.replace("3", "4")), defined(source.replace("+", "-"))}) == 3
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Mine:\n    LIMIT = {}",
+        "class Base:\n    NAMES = dict(a=[{}])\nclass Mine(Base): pass",
+        "class Mine:\n    @staticmethod\n    def score(): return {}",
+        "class Mine:\n    @classmethod\n    def score(cls): return {}",
+        "class Mine:\n    @property\n    def score(self): return {}",
+        "import functools\n@functools.cache\ndef Mine(): return {}",
+        "import numpy\nclass Mine:\n    TABLE = numpy.zeros(10**5)\nMine.TABLE[50_000] = {}",
+        "import torch\nMine = torch.zeros(10**5)\nMine[50_000] = {}",
+        "import pandas\nMine = pandas.DataFrame(dict(a=[0] * 500 + [{}] + [0] * 500))",
+        "class Other:\n    def __repr__(self): return 'same'\nMine = Other()\nMine.limit = {}",
+        "import types\nMine = types.ModuleType('helpers')\nMine.LIMIT = {}",
+    ],
+)
+def test_a_readers_own_class_counts_with_all_that_it_holds(source):
+    first, again, second = (defined(source.format(n) + "\ndef measure(): return Mine") for n in (3, 3, 4))
+    assert first == again != second
