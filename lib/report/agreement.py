@@ -1,12 +1,15 @@
 """Whether a rerun's table agrees with a reference one. docs/checking.md gives the rule and its evidence."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from lib.report.rows import pooled
+from lib.report.scores import KEYS, METRICS, Columns, NotMeasured, Ratio, mean_of
 from lib.report.tables import CELL, read_table
 
 UNTRAINED = (
@@ -18,7 +21,11 @@ BY_SEED = "table1_replication_seeds.csv"
 LEAST_SPREAD = 0.01
 CELL_UNITS, MODEL_UNITS = 4, 1  # the most for one cell, and for the mean over a model's cells in a table
 FEWEST_FOR_MEAN = 10
+PAIRED_UNITS = 3  # the most for an accuracy that is compared mention by mention
+CLEAN_LIMIT = 0.05  # a clean accuracy that moves this far fails, however noisy it is
 NUMBERS = ["value", "low", "high"]
+_PAIRED = {name: METRICS[name] for name in ("acc1", "acc1_forced", "pair_accuracy")}
+_PAIRED["acc1_forced under attack"] = mean_of("hit_after")
 
 
 class Comparison(NamedTuple):
@@ -74,8 +81,11 @@ def compare_table(
     tolerance: float | None = None,
     exact: bool = False,
     spread: float = LEAST_SPREAD,
+    intervals: bool = True,
 ) -> Comparison:
     """`exact` is for a replay, which may have no other cell either. Otherwise `tolerance` replaces the rule."""
+    if not intervals:
+        rerun = rerun.drop(columns=NUMBERS[1:]).merge(reference[[*CELL, *NUMBERS[1:]]].drop_duplicates(CELL), "left")
     lines = [
         f"repeated {_label(name, keys)}, in the {which}"
         for which, table in (("rerun", rerun), ("reference", reference))
@@ -99,8 +109,44 @@ def compare_table(
     wrong = cells["recounted"] | (differs("published", 0) & exact)
     for column in NUMBERS:
         wrong |= differs(column, cells["allowed"])
+    if not exact and tolerance is None:
+        is_clean = (cells["condition"] == "clean") & (cells["slice"] == "all")
+        is_clean &= cells["metric"].isin(["acc1", "acc1_forced", "pair_accuracy"])
+        past_limit = is_clean & differs("value", CLEAN_LIMIT - 1e-6) & ~wrong
+        cells, wrong = cells.assign(allowed=cells["allowed"].mask(past_limit, CLEAN_LIMIT - 1e-4)), wrong | past_limit
     lines += [f"missing  {_label(name, keys)}" for keys in cells.loc[missing, CELL].to_numpy()]
     lines += [f"differs  {_label(name, cell[CELL])}: {_fault(cell)}" for _, cell in cells[wrong & ~missing].iterrows()]
     if not exact and tolerance is None:
         lines += _drifting(name, cells[~untrained])
     return Comparison(lines, int((cells["value"].notna() & ~wrong & ~missing).sum()))
+
+
+def _paired_gap(rerun: pd.DataFrame, reference: pd.DataFrame, formula: Ratio) -> tuple[float, float]:
+    """The rerun's score minus the reference's, and its standard error when both runs meet the same mentions."""
+    scores, influences = [], []
+    for rows in (rerun, reference):
+        right, asked = (np.nan_to_num(rows["weight"].to_numpy(float) * term) for term in formula(Columns(rows)))
+        scores.append(right.sum() / asked.sum())
+        influences.append(
+            pd.Series((right - scores[-1] * asked) / asked.sum()).groupby(rows["string"].to_numpy()).sum()
+        )
+    return scores[0] - scores[1], float(np.sqrt((influences[0].sub(influences[1], fill_value=0) ** 2).sum()))
+
+
+def compare_rows(name: str, rerun: pd.DataFrame, reference: pd.DataFrame, spread: float) -> tuple[list[str], int]:
+    """A line for each accuracy that moved too far, over the seeds that both runs have, and how many were compared."""
+    if not {"string", "weight", "condition"} <= set(rerun) & set(reference):
+        return [], 0
+    both = pooled([reference.assign(is_rerun=False), rerun.assign(is_rerun=True)])
+    both = both[both.groupby(["dataset", "model", "seed"])["is_rerun"].transform("nunique") == 2]
+    lines, compared = [], 0
+    for keys, rows in both.groupby([key for key in (*KEYS, "slice") if key in both], dropna=False, sort=False):
+        ours, theirs = rows[rows["is_rerun"]], rows[~rows["is_rerun"]]
+        is_clean = (rows["condition"] == "clean").all() or ("changed" in rows and not rows["changed"].any())
+        for metric, formula in _PAIRED.items() if len(ours) and len(theirs) else ():
+            with suppress(NotMeasured, AttributeError):  # these rows do not have that outcome
+                (gap, error), compared = _paired_gap(ours, theirs, formula), compared + 1
+                allowed = min(PAIRED_UNITS * np.sqrt(error**2 + 2 * spread**2), CLEAN_LIMIT - 1e-6 if is_clean else 1)
+                if abs(gap) > allowed:
+                    lines.append(f"paired   {_label(name, [*keys, metric])}: {gap:+.4f}, allowing {allowed:.4f}")
+    return lines, compared

@@ -1,11 +1,15 @@
 """Checking a folder of results against a reference one: exactly for a replay, and by a rule for a retrained run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
+import pandas as pd
+
 from lib.errors import InputError
-from lib.report.agreement import compare_table, run_spread
+from lib.report.agreement import compare_rows, compare_table, run_spread
 from lib.report.claims import verdicts
+from lib.report.rows import files_of, read_rows
+from lib.report.scores import best_guesses
 from lib.report.tables import read_table
 from lib.run.added_cells import added_cells
 from lib.run.manifest import Section, read_manifest
@@ -36,6 +40,20 @@ def _other_verdicts(names: Sequence[str], folder: Path, reference: Path) -> Iter
     for claim, verdict in theirs.items():
         if verdict != "not run" and ours[claim] != verdict:
             yield f"verdict  {claim}: “{ours[claim]}” against “{verdict}”"
+
+
+def _format(folder: Path, table: str) -> int:
+    """A folder of format 1 in which some notebooks were run again has tables of both formats."""
+    manifest = read_manifest(folder)
+    sections = (section for section in manifest["notebooks"].values() if f"{table}.csv" in section["results"])
+    return next(sections, Section()).get("format", manifest["format"])
+
+
+def _experiments(reference: Path, tables: Set[str]) -> list[str]:
+    """Those whose rows were read by the notebooks that drew these tables."""
+    sections = read_manifest(reference)["notebooks"].values()
+    drawn = (section for section in sections if any(f"{table}.csv" in section["results"] for table in tables))
+    return sorted({file.partition(".")[0] for section in drawn for file in section.get("rows", ())})
 
 
 def _profiles(folder: Path) -> set[str]:
@@ -81,14 +99,19 @@ def verify(
     """A report, and whether the reference is reproduced. `exact` holds every table to the standard of a replay."""
     if not folder.is_dir():
         raise InputError(folder, None, "is not a folder of results")
+    if reference.is_dir() and folder.samefile(reference):
+        raise InputError(folder, None, "is the reference itself; rerun with --out into another folder, and verify that")
     parts = _parts(reference, notebooks)
     if not (names := only or sorted(parts)):
         raise InputError(reference, None, "holds no result tables")
     replayed = _replayed(folder, reference) if tolerance is None else set()
     exactly = [name for name in names if exact or f"{name}.csv" in replayed]
     lines, total, agreeing, left_out, spread = list[str](), 0, 0, 0, run_spread(reference)
+    mixed, paired = False, 0
     for name in names:
-        stored = read_table(reference / f"{name}.csv")
+        is_mixed = _format(folder, name) != _format(reference, name)
+        comparable, mixed = best_guesses if is_mixed else pd.DataFrame, mixed or is_mixed
+        stored = comparable(read_table(reference / f"{name}.csv"))
         expected = stored[
             stored.index.isin([at for part in parts.get(name, [slice(None)]) for at in stored.index[part]])
         ]
@@ -101,10 +124,14 @@ def verify(
         elif not (folder / f"{name}.csv").exists():
             lines.append(f"missing  {name}: all {count} cells")
         else:
-            rerun = read_table(folder / f"{name}.csv")
-            found = compare_table(name, rerun, expected, tolerance, name in exactly, spread)
-            lines += found.lines or (_other_views(name, folder, reference) if name in exactly else ())
+            rerun = comparable(read_table(folder / f"{name}.csv"))
+            found = compare_table(name, rerun, expected, tolerance, name in exactly, spread, not is_mixed)
+            lines += found.lines or (_other_views(name, folder, reference) if name in exactly and not is_mixed else ())
             agreeing += found.agreeing
+    for experiment in _experiments(reference, set(names) - set(exactly)) if tolerance is None else ():
+        if all(files := [files_of(each / "rows", experiment) for each in (folder, reference)]):
+            moved, count = compare_rows(experiment, read_rows(files[0]), read_rows(files[1]), spread)
+            lines, paired = lines + moved, paired + count
     lines += _other_verdicts(names, folder, reference)
     lines += ["empty    the reference has no values, so nothing was checked"] * (not total)
     agrees = not lines
@@ -114,8 +141,10 @@ def verify(
         )
     if left_out:
         lines.append(f"note: {left_out:,} cells were not checked, since they come from a notebook that was not named")
-    if folder.samefile(reference):
-        lines.append("note: this folder is the reference, so nothing was checked; rerun with --out into another")
+    if paired:
+        lines.append(f"note: {paired:,} accuracies were also compared in pairs, mention by mention, from the rows")
+    if mixed:
+        lines.append("note: the folders differ in format, so best guesses were compared, without intervals or views")
     bound = (
         f"a spread over seeds of {100 * spread:.1f} points" if tolerance is None else f"a tolerance of {tolerance:g}"
     )

@@ -1,12 +1,17 @@
 """verify: exact for a replay, and by the documented rule for a retrained run."""
 
 import json
+import os
+import subprocess
+import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from lib.report.agreement import compare_table
-from lib.report.rows import write_rows
+from lib.bundle import REFERENCE
+from lib.report.agreement import compare_rows, compare_table
+from lib.report.rows import files_of, read_rows, write_rows
 from lib.report.scores import COLUMNS
 from lib.report.tables import to_csv
 from lib.run.cli import main
@@ -43,11 +48,13 @@ def test_verify(write, capsys, rerun, status, line):
     assert line in capsys.readouterr().out
 
 
-def test_verify_ignores_what_a_killed_run_left_and_admits_a_check_against_itself(write, capsys):
-    folder = write("t.csv", to_csv(table(("tfidf", 0.8)))).parent
-    write(".partial-1234-t.csv", "dataset,mod")
-    assert main(["verify", str(folder), "--reference", str(folder)]) == 0
-    assert "nothing was checked" in capsys.readouterr().out
+def test_verify_ignores_what_a_killed_run_left_and_refuses_a_check_against_itself(write, tmp_path, capsys):
+    folder, copy = (write(f"{name}/t.csv", to_csv(table(("tfidf", 0.8)))).parent for name in "ab")
+    write("a/.partial-1234-t.csv", "dataset,mod")
+    assert main(["verify", str(copy), "--reference", str(folder)]) == 0
+    (tmp_path / "link").symlink_to(folder)
+    assert main(["verify", str(tmp_path / "link"), "--reference", str(folder)]) == 2
+    assert "is the reference itself" in capsys.readouterr().err
 
 
 def test_a_format_1_folder_says_which_cells_notebook_09_added(write, capsys):
@@ -152,7 +159,7 @@ def test_a_replay_must_give_the_same_views(write, capsys):
     ("width", "n", "allowed"), [(0.0, 10**6, 0.0566), (0.0392, 900, 0.08), (0.196, 900, 0.2884), (0.0, 20, 0.2884)]
 )
 def test_a_trained_cells_bound_is_the_documented_one(width, n, allowed):
-    reference = ONE.assign(value=0.5, low=0.5, high=0.5 + width, n=n)
+    reference = ONE.assign(condition="sort", value=0.5, low=0.5, high=0.5 + width, n=n)
     found = [compare_table("t", reference.assign(value=0.5 + allowed + gap), reference) for gap in (-0.001, 0.001)]
     assert [each.agreeing for each in found] == [1, 0]
 
@@ -194,10 +201,77 @@ def test_a_corpus_or_model_that_the_reference_lacks_changes_no_verdict(write, mo
 def test_the_spread_is_that_over_the_references_seeds_and_never_the_reruns(write, capsys):
     seeds, far = (
         table(("ranker:x seed 0", 0.75), ("ranker:x seed 1", 0.8), ("ranker:x seed 2", 0.85)),
-        table(("ranker:x", 0.6)),
+        table(("ranker:x", 0.6)).assign(condition="sort"),
     )
     write("a/table1_replication_seeds.csv", to_csv(seeds))
-    assert check(write, capsys, far, ONE)[0] == 1
+    assert check(write, capsys, far, ONE.assign(condition="sort"))[0] == 1
     write("b/table1_replication_seeds.csv", to_csv(seeds))
-    status, report = check(write, capsys, far, ONE)
+    status, report = check(write, capsys, far, ONE.assign(condition="sort"))
     assert status == 0 and "a spread over seeds of 5.0 points" in report
+
+
+@pytest.mark.parametrize(("value", "status"), [(0.751, 0), (0.75, 1), (0.85, 1)])
+def test_five_points_of_clean_accuracy_fail_even_without_rows(write, capsys, value, status):
+    assert check(write, capsys, table(("ranker:x", value)), ONE)[0] == status
+
+
+def losing(rows, points, order):
+    """The rows with right answers made wrong, in that order, until they have lost so much."""
+    right = rows[rows["hit"].astype(bool)].iloc[order]
+    lost = right.index[right["weight"].cumsum().shift(fill_value=0) < points / 100 * rows["weight"].sum()]
+    return rows.assign(hit=rows["hit"] & ~rows.index.isin(lost))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_committed_ranker_fails_once_it_has_lost_five_points(seed):
+    rows = read_rows(files_of(REFERENCE / "rows", "by_seed")[:1])
+    order = np.random.default_rng(seed).permutation(rows["hit"].sum())
+    assert compare_rows("by_seed", rows, rows, 0.01) == ([], 3)
+    lines, _ = compare_rows("by_seed", losing(rows, 5, order), rows, 0.01)
+    assert [line.split(":")[1].rpartition(" / ")[2] for line in lines] == ["acc1", "acc1_forced"]
+
+
+def test_rows_are_compared_in_pairs_on_the_seeds_that_both_have(write, capsys):
+    def rows(right, seed=0):
+        mentions = {"string": range(400), "mention": range(400), "hit": np.arange(400) < right}
+        labels = {"dataset": "d", "model": "ranker:x", "condition": "sort", "split": "test", "seed": seed}
+        return pd.DataFrame(mentions | labels | {"weight": 1.0, "changed": True})
+
+    def status(rerun):
+        for name, some in (("a", rerun), ("b", pd.concat([rows(200), rows(40, seed=1)]))):
+            section = {"results": {"t.csv": ""}, "rows": {"e.d.parquet": ""}, "parameters": {"profile": "cpu"}}
+            folder = write(f"{name}/manifest.json", json.dumps({"format": 2, "notebooks": {"01": section}})).parent
+            write_rows(folder / "rows/e.d.parquet", some, {"experiment": "e", "dataset": "d", "notebook": "01"})
+        return check(write, capsys, ONE, ONE)
+
+    assert status(rows(190))[0] == 0
+    found, report = status(rows(172))  # two independent samples of 400 would differ by 7 points one time in twenty
+    assert found == 1 and "paired   e / d / ranker:x / sort / acc1_forced: -0.0700, allowing 0.0571" in report
+
+
+@pytest.mark.parametrize(("forced", "status"), [(0.8, 0), (0.7, 1)])
+@pytest.mark.parametrize("old", "ab")
+def test_format_1s_accuracy_is_the_best_guess(write, capsys, forced, status, old):
+    write(f"{old}/manifest.json", json.dumps({"format": 1, "notebooks": {}}))
+    new = pd.concat([table(("ranker:x", 0.6)), table(("ranker:x", forced)).assign(metric="acc1_forced")])
+    assert check(write, capsys, *((ONE, new) if old == "a" else (new, ONE)), "--exact")[0] == status
+
+
+@pytest.mark.parametrize(("text", "status"), [("1%", 1), ("0.01", 1), ("3", 0), ("3%", 0), ("1", 2), ("0.5", 2)])
+def test_a_tolerance_is_never_ambiguous(write, capsys, text, status):
+    with pytest.raises(SystemExit) as stop:
+        sys.exit(check(write, capsys, table(("ranker:x", 0.82)), ONE, "--tolerance", text)[0])
+    assert stop.value.code == status
+
+
+@pytest.mark.parametrize(
+    "words", ["verify a --reference b", "audit m.csv --vocabulary v.csv --probes case --out o --fail-under 0.9"]
+)
+def test_a_failed_check_fails_though_its_reader_has_gone(write, tmp_path, words):
+    write("a/t.csv", to_csv(table(("tfidf", 0.1)))), write("b/t.csv", to_csv(table(("tfidf", 0.8))))
+    write("m.csv", "mention,concept_id\ngout,B\nfever,unknown\n"), write("v.csv", "id,name\nA,gout\nB,fever\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "lib.run.cli", *words.split()]
+    assert subprocess.run(command, cwd=tmp_path, stdout=writing, stderr=writing).returncode == 1
+    os.close(writing)
