@@ -62,8 +62,9 @@ def chart(table: pd.DataFrame, model: str, baseline: str, probes: Sequence[str])
 
 def worst_failures(rows: pd.DataFrame, probes: Sequence[str]) -> pd.DataFrame:
     """Right answers that an edit broke or, without gold ids, changed. The probes take turns, each with its surest."""
-    rows = rows[rows["condition"].isin(probes) & (rows["concept"] != rows["clean_concept"]) & ~rows["clean_abstained"]]
-    broken = rows[(rows["clean_hit"] & ~rows["hit"]) | ~rows["labelled"]]
+    moved = (rows["concept"] != rows["clean_concept"]) | rows["abstained"]
+    rows = rows[rows["condition"].isin(probes) & moved & ~rows["clean_abstained"]]
+    broken = rows[(rows["clean_hit"] & (~rows["hit"] | rows["abstained"])) | ~rows["labelled"]]
     broken = broken.sort_values(["abstained", "score", "weight"], ascending=[True, False, False], kind="stable")
     broken = broken.drop_duplicates(["condition", "clean_concept"])
     turns = broken.assign(turn=broken.groupby("condition").cumcount(), place=broken["condition"].map(probes.index))

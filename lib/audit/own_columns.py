@@ -1,7 +1,6 @@
 """A user's own columns, carried beside the answers of `normalize`."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from lib.data.columns import Cursor, plain
 from lib.errors import warn
 
 Cells = dict[tuple[str, int], object]  # by a column's header, and how many columns before it have the same
-_FORMULA = re.compile(r"\s*(?![+-][\d.,]*(?:[eE][+-]?\d+)?%?\s*$)[=+@-]")  # a signed number, or a sign, is not one
 
 
 def _json_cell(value: object) -> str:
@@ -66,26 +64,3 @@ class OwnColumns:
             warn(f"{self._source}: the key {key[0]!r} is not kept, since the first rows lack it; add it to the first")
         own = pd.DataFrame({name: [cells.get(key, "") for cells in rows] for key, name in self._names.items()})
         return pd.concat([own, answers.drop(columns=list(map(str.casefold, own)), errors="ignore")], axis=1)
-
-
-def _is_formula(value: object) -> bool:
-    return isinstance(value, str) and bool(_FORMULA.match(value))
-
-
-class Formulas:
-    """Text that a spreadsheet would run."""
-
-    def __init__(self) -> None:
-        self._warned = False
-
-    def quoted(self, table: pd.DataFrame) -> pd.DataFrame:
-        def quote(value: object) -> object:
-            return f"'{value}" if _is_formula(value) else value
-
-        return table.map(quote).rename(columns=quote)
-
-    def warn_of(self, table: pd.DataFrame) -> None:
-        """Once, however many blocks have some."""
-        if not self._warned and (found := next(filter(_is_formula, [*table, *table.to_numpy().ravel()]), None)):
-            self._warned = True
-            warn(f"a spreadsheet would run {found[:60]!r} as a formula; --for-spreadsheet keeps such cells text")

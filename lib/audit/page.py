@@ -1,4 +1,4 @@
-"""An audit as one self-contained HTML page, with its verdict, and as CSV files that are safe in a spreadsheet."""
+"""An audit as one self-contained HTML page, with its verdict."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from lib.audit import highlights
-from lib.audit.scoring import kind_of
+from lib.audit.scoring import indifference, kind_of
 from lib.perturb import KEEPING
 from lib.report.scores import select
 from lib.report.tables import show
@@ -17,17 +17,6 @@ TOLERATED_LOSS = 0.02  # of accuracy, averaged over the answer-keeping probes
 TOLERATED_FLIPS = 0.05  # of answers, without gold ids
 GOOD_AUROC = 0.95
 EXAMPLES = 12
-
-
-def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def quoted(value: object) -> object:
-        return "'" + value if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    return frame.assign(
-        **{name: frame[name].map(quoted) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
-    )
 
 
 class Cell(Protocol):
@@ -57,16 +46,20 @@ def _accuracy(cell: Cells, model: str, baseline: str) -> tuple[str, str]:
     if not (clean := cell(model, "clean", "acc1")):
         return "note", "There are no gold ids, so this audit measures stability alone, not whether answers are right."
     text = f"Accuracy is {show(clean)} percent on {_mentions(clean.n)}"
+    if (forced := cell(model, "clean", "acc1_forced")) and forced.value != clean.value:
+        text += f" ({show(forced, False)} if the answers that it withholds were counted)"
     if not (gap := cell(f"{model} - {baseline}", "clean", "acc1_difference")):
         return "note", text + "."
     mark, words = ("good", "above") if gap.low > 0 else ("bad", "below") if gap.high < 0 else ("note", "level with")
     return mark, f"{text}: {words} TF-IDF, with a difference of {show(gap)} points."
 
 
-def _stability(table: pd.DataFrame, cell: Cells, model: str) -> tuple[str, str]:
+def _stability(table: pd.DataFrame, cell: Cells, model: str, indifference: str) -> tuple[str, str]:
     if (means := highlights.costs(table, model, ["answer_keeping"])).empty:
         why = "changed a mention" if len(select(table, model=model, condition=KEEPING)) else "was run"
         return "note", f"No answer-keeping probe {why}, so stability was not measured."
+    if indifference:
+        return "bad", f"Its stability means nothing, since {indifference}."
     mean, each = means.iloc[0], highlights.costs(table, model, KEEPING)
     if mean.metric == "acc1_change":
         limit, effect, unit = TOLERATED_LOSS, f"cost {show(mean)} points of accuracy", "points"
@@ -93,10 +86,11 @@ def _abstention(table: pd.DataFrame, cell: Cells, model: str) -> tuple[str, str]
     )
 
 
-def verdict(table: pd.DataFrame, model: str, baseline: str) -> list[tuple[str, str]]:
+def verdict(table: pd.DataFrame, model: str, baseline: str, indifference: str = "") -> list[tuple[str, str]]:
     """Findings on accuracy, stability and abstention, each marked good, bad or note."""
     cell = Cells(table)
-    return [_accuracy(cell, model, baseline), _stability(table, cell, model), _abstention(table, cell, model)]
+    stability = _stability(table, cell, model, indifference)
+    return [_accuracy(cell, model, baseline), stability, _abstention(table, cell, model)]
 
 
 def _mistakes(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -148,7 +142,7 @@ def render(
         models=list(dict.fromkeys([*models, baseline])),
         differences=table["model"][table["metric"].str.endswith("_difference")].unique().tolist(),
         labelled=bool((table["metric"] == "acc1_strict").any()),
-        verdicts={model: verdict(table, model, baseline) for model in models},
+        verdicts={model: verdict(table, model, baseline, indifference(rows, model, baseline)) for model in models},
         probes=[(probe, kind_of(probe)) for probe in probes],
         mistakes={model: _mistakes(rows[rows["model"] == model]) for model in models},
         settings=settings,

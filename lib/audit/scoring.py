@@ -17,8 +17,8 @@ from lib.protocols import Answer, Normalizer
 from lib.report.detection import score_auroc
 from lib.report.scores import METRICS, Columns, contrast, mean_over_conditions, score, select
 
-STABILITY = {"agreement": METRICS["concept_agreement"], "changed": METRICS["changed"], "rejected": METRICS["rejected"]}
-ACCURACY = ["acc1", "acc1_strict", "acc1_change"]
+STABILITY = {"agreement": METRICS["answers_kept"], "changed": METRICS["changed"], "rejected": METRICS["rejected"]}
+ACCURACY = ["acc1", "acc1_forced", "acc1_strict", "acc1_change"]
 
 
 def _same_answer(rows: Columns) -> tuple[np.ndarray, int]:
@@ -80,13 +80,11 @@ def summarize(rows: pd.DataFrame, unseen: bool) -> pd.DataFrame:
     clean, unlinkable = select(rows, condition="clean"), select(rows, condition=REJECTION)
     keeping = edits[edits["changed"] & edits["condition"].isin(KEEPING)]
     slices = ["all", "changed", *(["unseen_string", "unseen_concept"] if unseen else [])]
-    pairs = {"agreement": _same_answer} | ({"acc1": METRICS["acc1"]} if clean["labelled"].any() else {})
+    pairs = {"agreement": _same_answer} | {name: METRICS[name] for name in ACCURACY[:2] if clean["labelled"].any()}
     tables = [
         score(edits[edits["labelled"]], ACCURACY, slices),
         score(edits, STABILITY, slices[:2]),
-        mean_over_conditions(keeping, "concept_agreement", "answer_keeping").assign(
-            slice="changed", metric="agreement"
-        ),
+        mean_over_conditions(keeping, "answers_kept", "answer_keeping").assign(slice="changed", metric="agreement"),
         mean_over_conditions(keeping[keeping["labelled"]], "acc1_change", "answer_keeping").assign(slice="changed"),
         score(select(rows, condition=CHANGING), pairs),
         score(unlinkable, ["rejected"]),
@@ -98,14 +96,29 @@ def summarize(rows: pd.DataFrame, unseen: bool) -> pd.DataFrame:
 def compare(rows: pd.DataFrame, first: str, second: str) -> pd.DataFrame:
     """Paired differences, `first` minus `second`: on all clean mentions, and on those that each edit changes."""
     rows = rows[~rows["condition"].isin(PROBE_SETS) & (rows["changed"] | (rows["condition"] == "clean"))]
-    metric = "acc1" if rows["labelled"].any() else "concept_agreement"
-    rows = rows[rows["labelled"]] if metric == "acc1" else rows
+    labelled = rows["labelled"].any()
+    metrics = {"acc1": "acc1", "acc1_forced": "acc1_forced"} if labelled else {"agreement": "answers_kept"}
     label, tables = f"{first} - {second}", []
-    for condition, part in rows.groupby("condition", sort=False):
+    for condition, part in (rows[rows["labelled"]] if labelled else rows).groupby("condition", sort=False):
         ours, theirs = (part[part["model"] == model].assign(model=label) for model in (first, second))
-        if len(ours) and len(theirs):
-            tables.append(contrast(ours, theirs, metric).assign(slice="all" if condition == "clean" else "changed"))
-    return pd.concat(tables).assign(metric=f"{metric.removeprefix('concept_')}_difference")
+        for name, metric in metrics.items() if len(ours) and len(theirs) else ():
+            slice_ = "all" if condition == "clean" else "changed"
+            tables.append(contrast(ours, theirs, metric).assign(slice=slice_, metric=f"{name}_difference"))
+    return pd.concat(tables)
+
+
+def indifference(rows: pd.DataFrame, model: str, baseline: str) -> str:
+    """Why a model that keeps its answers is not thereby stable. Empty if it tells mentions apart.
+
+    It does if it departs from its commonest answer, which may be none, at least half as often as the baseline does.
+    """
+    clean = select(rows, condition="clean")
+    ours, theirs = (clean["concept"].mask(clean["abstained"], "")[clean["model"] == name] for name in (model, baseline))
+    usual = ours.mode().iloc[0]
+    if (ours != "").any() and (ours != usual).sum() >= (theirs != usual).sum() / 2:
+        return ""
+    answer = f"the same answer, {usual}," if usual else "no answer"
+    return f"it gives {answer} to {(ours == usual).sum():,} of the {len(ours):,} distinct mentions"
 
 
 def summary(rows: pd.DataFrame, unseen: bool) -> pd.DataFrame:

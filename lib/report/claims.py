@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from lib.report.claim_rules import CLAIMS, Claim, Find, Floor, NotRun
-from lib.report.scores import select
+from lib.report.scores import best_guesses, select
 from lib.report.tables import read_table
 
 PAPER_ENCODERS = "biobert|Bio_ClinicalBERT|BiomedBERT|bert-base-uncased"
@@ -18,7 +18,8 @@ _OPENING = """\
 
 `normprobe claims` writes this page from the result tables, by the rule in each row. Figures are in percent or
 percentage points; a range covers the corpora and conditions that the rule looks at. The rules are our own reading of
-each claim. They were not registered in advance, so check them against the figures beside them.
+each claim, and accuracy in them is `acc1_forced`, as in the papers. They were not registered in advance,
+so check them against the figures beside them.
 
 **"Not with our models" is no refutation.** It marks a rule that fails on a smaller encoder than the paper's, or on word
 vectors trained on far less text. **"Does not hold"** is kept for a rule that fails on the paper's own encoder, or that
@@ -71,9 +72,11 @@ def judge(claim: Claim, find: Find) -> tuple[str, str]:
 
 
 def _finder(folder: Path, only: Container[str] | None = None, like: Path | None = None) -> Find:
+    """A rule's `acc1` finds `acc1_forced` where a table has that, since the papers report the best guess."""
+
     @cache
     def tables(name: str) -> pd.DataFrame:
-        cells = read_table(folder / f"{name}.csv").dropna(subset="value")
+        cells = best_guesses(read_table(folder / f"{name}.csv")).dropna(subset="value")
         if like is None:
             return cells
         return cells.merge(read_table(like / f"{name}.csv").dropna(subset="value")[_SUBJECT].drop_duplicates())

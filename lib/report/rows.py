@@ -54,15 +54,46 @@ class RowsFile(NamedTuple):
     notes: Notes
 
 
+def _text_columns(rows: pd.DataFrame) -> list[str]:
+    return [column for column in rows.columns.difference(LABELS) if rows[column].map(type).eq(str).any()]
+
+
 def without_text(rows: pd.DataFrame) -> pd.DataFrame:
     """`string` numbers the distinct texts in alphabetical order, which is all that an interval needs of them."""
     if "text" in rows:
         rows = rows.assign(string=pd.factorize(rows["text"], sort=True)[0], words=rows["text"].str.split().str.len())
     rows = rows.drop(columns=list(TEXT), errors="ignore")
-    for column in rows.columns.difference(LABELS):
-        if rows[column].map(type).eq(str).any():
-            raise ValueError(f"the column {column!r} holds text; call it one of {TEXT}, which are not stored")
+    for column in _text_columns(rows):
+        raise ValueError(f"the column {column!r} holds text; call it one of {TEXT}, which are not stored")
     return rows
+
+
+def with_text_hidden(rows: pd.DataFrame) -> pd.DataFrame:
+    """A worked example on a private corpus."""
+    return rows.assign(**dict.fromkeys(_text_columns(rows), "(private; see share_text)"))
+
+
+def pooled(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Rows of several files as one frame, in which `string` has one number for each text of a corpus.
+
+    Each file numbers its own texts. A later one takes the numbers of the earlier ones wherever they share a mention.
+    """
+    parts, known, following = [], dict[tuple, int](), dict[str, int]()
+    for frame in frames:
+        if "string" in frame and (has_text := frame["string"].notna()).any():
+            places = frame[has_text].reindex(columns=["dataset", "string", "fold", "split", "mention"])
+            places = places.assign(mention=places["mention"].fillna(-1)).astype({"string": int, "mention": int})
+            rows = places.astype({"fold": object, "split": object}).fillna("").drop_duplicates().to_numpy().tolist()
+            located = [((name, *place), (name, own)) for name, own, *place in rows if place[-1] >= 0]
+            shared = {own: known[place] for place, own in located if place in known}
+            numbers = {(name, own): following.get(name, 0) + own for name, own, *_ in rows} | shared
+            known |= {place: numbers[own] for place, own in located}
+            for (name, _), number in numbers.items():
+                following[name] = max(following.get(name, 0), number + 1)
+            renumbered = list(map(numbers.__getitem__, zip(places["dataset"], places["string"].tolist(), strict=True)))
+            frame = frame.assign(string=pd.Series(renumbered, places.index))
+        parts.append(frame)
+    return pd.concat(parts, ignore_index=True)
 
 
 def write_rows(path: Path, rows: pd.DataFrame, notes: Notes) -> None:
@@ -132,6 +163,6 @@ def read_rows(files: Sequence[RowsFile], source: bool = False) -> pd.DataFrame:
         rows = rows[~pd.MultiIndex.from_frame(rows[["dataset", "model", "seed"]]).isin(seen)] if seen else rows
         seen += [(file.notes["dataset"], *system) for system in file.notes["systems"]]
         frames.append(rows.assign(source=str(file.path)) if source else rows)
-    rows = pd.concat(frames, ignore_index=True)
+    rows = pooled(frames)
     partly = [name for name in rows if rows[name].dtype == object and pd.api.types.infer_dtype(rows[name]) == "boolean"]
     return rows.astype(dict.fromkeys(partly, "boolean") | ({"mention": "Int32"} if "mention" in rows else {}))

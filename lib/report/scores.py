@@ -34,10 +34,21 @@ class Columns:
 
 Ratio = Callable[[Columns], tuple[np.ndarray, np.ndarray | int]]  # each row's numerator and denominator, unweighted
 
+
+def _kept(r: Columns) -> np.ndarray:
+    """The same answer before and after, or none both times."""
+    return (r.abstained == r.clean_abstained) * np.maximum(r.abstained, r.concept == r.clean_concept)
+
+
+# `acc1` is what a user receives, so a withheld answer is not right. `acc1_forced` is the best guess, withheld or not.
 METRICS: Mapping[str, Ratio] = {
-    "acc1": lambda r: (r.hit, 1),
-    "acc1_strict": lambda r: (r.strict, 1),
-    "acc1_change": lambda r: (r.hit - r.clean_hit, 1),
+    "acc1": lambda r: (r.hit * (1 - r.abstained), 1),
+    "acc1_strict": lambda r: (r.strict * (1 - r.abstained), 1),
+    "acc1_change": lambda r: (r.hit * (1 - r.abstained) - r.clean_hit * (1 - r.clean_abstained), 1),
+    "acc1_forced": lambda r: (r.hit, 1),
+    "acc1_forced_strict": lambda r: (r.strict, 1),
+    "acc1_forced_change": lambda r: (r.hit - r.clean_hit, 1),
+    "answers_kept": lambda r: (_kept(r), 1),
     "recall10": lambda r: ((r.gold_rank >= 1) & (r.gold_rank <= 10), 1),
     "concept_agreement": lambda r: (r.concept == r.clean_concept, 1),
     "rejected": lambda r: (r.abstained, 1),
@@ -140,19 +151,32 @@ def not_run(
     return cells.reindex(columns=COLUMNS)
 
 
-def difference(first: pd.DataFrame, second: pd.DataFrame, label: str, column: str = "hit") -> pd.DataFrame:
-    """Rows whose `column` is the first model's minus the second's, mention by mention, to score as a pair."""
+def difference(first: pd.DataFrame, second: pd.DataFrame, label: str, metrics: Sequence[str]) -> pd.DataFrame:
+    """Cells of the first model's accuracy minus the second's, on the mentions that both have, compared one by one."""
     on = ["dataset", "condition", strings(first).name, "gold"]
 
     def per_mention(rows: pd.DataFrame) -> pd.DataFrame:
-        rows = rows.dropna(subset=column)
-        sums = rows.assign(total=rows[column].astype(float) * rows["weight"]).groupby(on, sort=False)
-        sums = sums[["total", "weight"]].sum()
+        rows = rows.dropna(subset="hit")
+        totals = {name: METRICS[name](Columns(rows))[0] * rows["weight"] for name in metrics}
+        sums = rows.assign(**totals).groupby(on, sort=False)[[*metrics, "weight"]].sum()
         seeds = rows["seed"].nunique() if "seed" in rows else 1
-        return pd.DataFrame({column: sums["total"] / sums["weight"], "weight": sums["weight"] / seeds})
+        return sums[list(metrics)].div(sums["weight"], axis=0).assign(weight=sums["weight"] / seeds)
 
-    both = per_mention(first).join(per_mention(second)[column].rename("other"), how="inner")
-    return both.assign(**{column: both[column] - both["other"]}, model=label).reset_index()
+    if first.empty or second.empty:
+        return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(["level", *COLUMNS[6:]], float))
+    both = per_mention(first).join(per_mention(second), how="inner", rsuffix="_other")
+    gaps = both.assign(**{name: both[name] - both[f"{name}_other"] for name in metrics}, model=label)
+    return score(gaps.reset_index(), {f"{name}_difference": mean_of(name) for name in metrics})
+
+
+def best_guesses(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as format 1 has it: each cell is that of the best guess, and no metric is called `forced`."""
+    plain = table.assign(metric=table["metric"].str.replace("_forced", ""))
+    forced, keys = (
+        plain["metric"] != table["metric"],
+        pd.MultiIndex.from_frame(plain[[*KEYS, "slice", "metric"]].map(str)),
+    )
+    return plain[forced | ~keys.isin(keys[forced])]
 
 
 def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Long result tables: their stored form, the papers' numbers beside them, and wide views for people."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,13 +11,14 @@ from lib.bundle import PARAMS
 from lib.errors import InputError
 from lib.report.latex import to_latex
 from lib.report.scores import COLUMNS, KEYS
-from lib.report.words import in_words
+from lib.report.words import in_prose, in_words, markdown_text
 from lib.storage import write_text
 
-FORMAT = 1  # of a results folder: the CSV columns and manifest.json
+FORMAT = 2  # of a results folder and an audit's summary. In format 1, `acc1` counts withheld answers too
 NEAR = 0.03  # a cell this near to the published one counts as reproduced
 CELL = [*KEYS, "slice", "metric"]
 TEXT = ["dataset", "model", "condition", "slice", "metric"]
+_FORMULA = re.compile(r"\s*(?![+-][\d.,]*(?:[eE][+-]?\d+)?%?\s*$)[=+@-]")
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -107,7 +109,17 @@ def _flat(view: pd.DataFrame) -> pd.DataFrame:
 
 
 def to_markdown(view: pd.DataFrame) -> str:
-    return _flat(view).replace(r"([|*<\\])", r"\\\1", regex=True).to_markdown(index=False, disable_numparse=True)
+    return _flat(view).map(markdown_text).rename(columns=markdown_text).to_markdown(index=False, disable_numparse=True)
+
+
+def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Signed numbers stay as they are."""
+
+    def quoted(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    texts = {name: frame[name].map(quoted) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    return frame.assign(**texts).rename(columns=quoted)
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -120,7 +132,11 @@ def to_csv(table: pd.DataFrame) -> str:
 
 def write_table(folder: Path, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> None:
     """The long CSV, and the view as Markdown and LaTeX."""
-    files = {"csv": to_csv(table), "md": f"{caption}\n\n{to_markdown(view)}\n", "tex": to_latex(view, caption, name)}
+    files = {
+        "csv": to_csv(table),
+        "md": f"{markdown_text(caption)}\n\n{to_markdown(view)}\n",
+        "tex": to_latex(view, caption, name),
+    }
     for suffix, text in files.items():
         write_text(folder / f"{name}.{suffix}", text)
 
@@ -140,7 +156,7 @@ def listing(table: pd.DataFrame, by: str = "dataset", intervals: bool = True) ->
     """
     keys = [by, "dataset"] if by != "dataset" and table["dataset"].nunique() > 1 else [by]
     keys = ["model", *keys] if table.duplicated(keys).any() and table["model"].nunique() > 1 else keys
-    names = [", ".join(map(in_words, values)) for values in table[keys].to_numpy()]
+    names = [", ".join(map(in_prose, values)) for values in table[keys].to_numpy()]
     cells = (show(row, intervals) for row in table.itertuples())
     return ", ".join(f"{cell} ({name})" for cell, name in zip(cells, names, strict=True)) or "none"
 

@@ -25,3 +25,14 @@ def in_words(key: object) -> str:
     if (model := re.fullmatch(r"(\w+)(?::(\S+))?(.*)", key)) and model[1] in FAMILIES:
         return FAMILIES[model[1]].format(ENCODERS.get(model[2], model[2] or "")).strip() + model[3]
     return key
+
+
+def markdown_text(text: str) -> str:
+    """Text that stays text in Markdown: no emphasis, link, image, HTML, formula, table cell or new line."""
+    special = r"[\\|*<`$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|(?<=!)\[|:(?=//)|(?<=www)\."
+    return re.sub(special, r"\\\g<0>", re.sub(r"[\r\n]+", " ", text))
+
+
+def in_prose(key: object) -> str:
+    """`in_words`, for a sentence of Markdown. The key may be the name of a user's corpus or model."""
+    return markdown_text(in_words(key))

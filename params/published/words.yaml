@@ -105,6 +105,11 @@ keys:
   acc1_strict: strict accuracy
   acc1_change: change in accuracy
   acc1_difference: difference in accuracy
+  acc1_forced: forced accuracy
+  acc1_forced_strict: forced strict accuracy
+  acc1_forced_change: change in forced accuracy
+  acc1_forced_difference: difference in forced accuracy
+  agreement_forced: agreement of best guesses
   recall10: recall at 10
   pair_accuracy: pair accuracy
   pair_f1: pair F1

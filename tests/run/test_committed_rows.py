@@ -2,8 +2,14 @@
 
 import re
 
+import pandas as pd
+import pytest
+
+from lib.api import load_rows, with_text
 from lib.bundle import REFERENCE
-from lib.report.rows import open_rows
+from lib.report.rows import files_of, open_rows, read_rows
+from lib.report.scores import cell
+from lib.report.tables import read_table
 from lib.run.manifest import read_manifest
 
 FILES = sorted((REFERENCE / "rows").glob("*.parquet"))
@@ -28,3 +34,30 @@ def test_the_manifest_has_the_checksums_and_encoders_of_every_corpus():
             notes = open_rows(REFERENCE / "rows" / name).notes
             assert notes["data"].items() <= section["data"].items()
             assert notes["encoders"].items() <= section["encoders"].items()
+
+
+@pytest.mark.parametrize(
+    "experiment", sorted({path.name.partition(".")[0] for path in FILES if ".09_" in path.name} - {"ranker_training"})
+)
+def test_in_pooled_rows_a_string_is_one_text(experiment):
+    files = files_of(REFERENCE / "rows", experiment)
+    rows = read_rows(files, source=True)
+    assert rows.groupby(["dataset", "split", "mention"])["string"].nunique().max() == 1
+    alone = pd.concat([read_rows([file], source=True) for file in files])
+    texts = rows.merge(alone[["source", "mention", "string"]].drop_duplicates(), on=["source", "mention"])
+    assert texts.groupby(["dataset", "string_x", "source"])["string_y"].nunique().max() == 1
+    assert rows.groupby(["dataset", "string"])["words"].nunique().max() == 1
+
+
+def test_the_groups_of_table_2_are_its_mentions_texts(real_data):
+    rows = with_text(load_rows("adv_rank").query("dataset == 'ncbi'").drop_duplicates(["source", "mention"]))
+    assert rows["string"].nunique() == rows["text"].nunique() == len(rows[["string", "text"]].drop_duplicates())
+
+
+def test_the_league_shows_what_is_delivered():
+    rows = load_rows("probes").query("dataset == 'ncbi' and condition == 'clean' and model.str.startswith('hardened')")
+    table = read_table(REFERENCE / "linkers.csv")
+    for metric, right in {"acc1": rows["hit"] & ~rows["abstained"], "acc1_forced": rows["hit"]}.items():
+        found = cell(table, dataset="ncbi", model="hardened", condition="clean", metric=metric)
+        assert found.value == pytest.approx(rows["weight"][right].sum() / rows["weight"].sum(), abs=1e-4)
+    assert "acc1" not in set(table.query("dataset == 'biosyn-ncbi'")["metric"])

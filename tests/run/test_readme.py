@@ -53,8 +53,12 @@ def test_every_figure_among_the_findings_is_a_cell():
             for folds in ("random", "custom")
         ),
         *(figures("linkers", model=name, **league) for name in ("tfidf", "text2term", "scispacy", "gilda", "hardened")),
-        *(figures("linkers", dataset="biosyn-ncbi", model=name, metric="acc1") for name in ("hardened", "biosyn")),
-        figures("linkers", "value low high", dataset="biosyn-ncbi", metric="acc1_difference"),
+        figures("linkers", model="hardened", **league | {"metric": "acc1_forced"}),
+        *(
+            figures("linkers", dataset="biosyn-ncbi", model=name, metric="acc1_forced")
+            for name in ("hardened", "biosyn")
+        ),
+        figures("linkers", "value low high", dataset="biosyn-ncbi", metric="acc1_forced_difference"),
     ]
     findings = README.partition("## Findings")[2].partition("\n## ")[0]
     assert re.findall(r"-?\d+\.\d+", findings) == [number for numbers in expected for number in numbers]
