@@ -55,7 +55,8 @@ class RowsFile(NamedTuple):
 
 
 def _text_columns(rows: pd.DataFrame) -> list[str]:
-    return [column for column in rows.columns.difference(LABELS) if rows[column].map(type).eq(str).any()]
+    others = rows.select_dtypes(exclude=["number", "bool"]).columns.difference(LABELS)
+    return [column for column in others if any(isinstance(value, str) for value in rows[column])]
 
 
 def without_text(rows: pd.DataFrame) -> pd.DataFrame:

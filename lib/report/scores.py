@@ -164,7 +164,7 @@ def difference(first: pd.DataFrame, second: pd.DataFrame, label: str, metrics: S
 
     if first.empty or second.empty:
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(["level", *COLUMNS[6:]], float))
-    both = per_mention(first).join(per_mention(second), how="inner", rsuffix="_other")
+    both = per_mention(first).join(per_mention(second).add_suffix("_other"), how="inner")
     gaps = both.assign(**{name: both[name] - both[f"{name}_other"] for name in metrics}, model=label)
     return score(gaps.reset_index(), {f"{name}_difference": mean_of(name) for name in metrics})
 

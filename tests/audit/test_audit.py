@@ -58,7 +58,7 @@ def test_a_saved_ranker_answers_as_it_did_in_the_study(files, study, corpus):
 
 
 def test_an_audit_worked_by_hand(files):
-    table = audit(*files, lookup, probes=FEW, train=pd.DataFrame({"mention": ["GOUT"], "id": ["009"]})).summary
+    table = audit(*files, lookup, probes=FEW, train=pd.DataFrame({"mention": ["GOUT"], "gold": ["009"]})).summary
     assert cell(table, model="lookup", condition="clean", metric="acc1").value == 2 / 4
     assert cell(table, model="tfidf", condition="clean", metric="acc1").value == 1
     assert cell(table, model="lookup", condition="clean", metric="acc1", slice="unseen_string").n == 3
@@ -66,7 +66,7 @@ def test_an_audit_worked_by_hand(files):
     assert cell(table, model="lookup", condition="typo", metric="acc1_change", slice="changed").value == pytest.approx(
         -2 / 3
     )
-    assert cell(table, model="lookup - tfidf", condition="clean").value == -2 / 4
+    assert cell(table, model="lookup - tfidf", condition="clean", metric="acc1_difference").value == -2 / 4
     assert cell(table, model="lookup", condition="nil", metric="rejected").value == 1
 
 
@@ -88,6 +88,7 @@ def test_fail_under_sets_the_exit_status_and_the_files_are_written(files, tmp_pa
     assert command("audit", "--out", "o", "--probes", "case", "--fail-under", limit) == status
     assert cell(read_table(tmp_path / "o/summary.csv"), condition="clean", metric="acc1").value == 0.75
     assert {path.name for path in (tmp_path / "o").iterdir()} == {
+        "audit.json",
         "report.html",
         "summary.csv",
         "summary.tex",
@@ -149,7 +150,7 @@ def test_users_text_stays_text(files, write, tmp_path):
         return ["@SUM(1)"] * len(texts)
 
     model.__name__ = r"\input{x}<b>"
-    mentions = write("=m.csv", "mention,id\n<script>alert(1)</script>,007\n=1+1,007\n")
+    mentions = write("=m.csv", "mention,gold\n<script>alert(1)</script>,007\n=1+1,007\n")
     audit(mentions, files[1], model, probes=FEW, out=tmp_path / "o")
     html, latex = ((tmp_path / "o" / name).read_text() for name in ("report.html", "summary.tex"))
     assert "<script" not in html and "&lt;script&gt;alert(1)" in html and "x}<b>" not in html and r"\input" not in latex

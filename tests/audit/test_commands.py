@@ -53,10 +53,10 @@ def test_a_full_disk_leaves_the_earlier_audit_whole(files, tmp_path, monkeypatch
     before = {path: path.read_bytes() for path in (tmp_path / "o").iterdir()}
     report, write_text = audit(*files, "bm25", probes=["case"]), type(tmp_path).write_text
 
-    def fill_at_the_last(path, text, **options):
+    def fill_at_the_last(path, *text, **options):
         if path.name.endswith(".html"):
             raise OSError(28, "No space left on device")
-        write_text(path, text, **options)
+        write_text(path, *text, **options)
 
     monkeypatch.setattr(type(tmp_path), "write_text", fill_at_the_last)
     with pytest.raises(OSError, match="No space left on device: 'o/report.html'"):

@@ -146,14 +146,14 @@ def test_only_an_earlier_model_is_replaced(train, write):
     assert train("--vocabulary v.csv --out model")[0] == train("--vocabulary v.csv --out model")[0] == 0
     notes = write("model/encoder/notes.txt", "years of work")
     for out, cause in {
-        "model": "holds encoder/notes.txt",
-        "model/encoder": "holds ",
-        "v.csv": "is a file",
-        "v.csv/model": "cannot be written",
-        ".": "holds the working folder",
+        "model": "model/encoder/notes.txt: not part of an earlier model",
+        "model/encoder": "not part of an earlier model",
+        "v.csv": "v.csv is a file",
+        "v.csv/model": "v.csv/model cannot be written",
+        ".": ". holds the working folder",
     }.items():
         status, _, err = train(f"--vocabulary absent.csv --out {out}")
-        assert status == 2 and f"{out} {cause}" in err
+        assert status == 2 and cause in err
     assert notes.read_text() == "years of work"
 
 

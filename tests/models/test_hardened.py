@@ -69,7 +69,7 @@ def test_it_saves_loads_and_says_what_is_wrong_with_a_folder(model, corpus, tmp_
     texts = ["acute lung tumour", "pain of bone", "z@"]
     assert load_hardened(folder).normalize(texts) == model.normalize(texts)
     assert normalize(["Lung tumour"], corpus.vocabulary, folder)["concept_id"].tolist() == ["lung.cancer"]
-    with pytest.raises(ModelError, match="is not a saved model"):
+    with pytest.raises(ParameterError, match="thesis.txt: not part of an earlier model"):
         model.save(write("mine/thesis.txt", "years of work").parent)
     (folder / "postings.npz").write_bytes((folder / "postings.npz").read_bytes()[:99])
     with pytest.raises(ModelError, match="not a whole saved model"):

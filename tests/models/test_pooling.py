@@ -119,7 +119,8 @@ def test_a_hardened_model_keeps_its_pooling(study, corpus, tmp_path):
 def test_a_hardened_model_of_format_1_keeps_its_answers(study, corpus, tmp_path):
     (model := hardened(study(), corpus).model).save(folder := tmp_path / "saved")
     notes = json.loads((folder / "hardened.json").read_text())
-    (folder / "hardened.json").write_text(json.dumps(notes | {"format": 1}))
+    old = {"format": 1, "max_pieces": notes["max_pieces"], "settings": notes["settings"]}
+    (folder / "hardened.json").write_text(json.dumps(old))
     (folder / "encoder" / "modules.json").unlink()
     shutil.rmtree(folder / "encoder" / "1_Pooling")
     assert Hardened.load(folder, Hardware()).normalize(TEXTS) == model.normalize(TEXTS)

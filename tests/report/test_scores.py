@@ -16,6 +16,7 @@ from lib.report.tables import beside_paper, closeness, read_table, wide, with_pu
 def rows_of(**columns):
     rows = pd.DataFrame(columns)
     defaults = {"dataset": "d", "model": "m", "condition": "c", "gold": "g", "weight": 1.0, "text": rows.index.map(str)}
+    defaults["abstained"] = False
     return rows.assign(**{name: value for name, value in defaults.items() if name not in rows})
 
 
@@ -62,7 +63,7 @@ def test_the_interval_is_the_binomials_and_ignores_repeats_of_a_mention():
 def test_a_paired_interval_sees_a_small_steady_difference():
     worse, better = rows_of(hit=np.arange(400) < 200), rows_of(hit=np.arange(400) < 210)
     by_rows, by_resamples = (
-        cell(score(difference(better, worse, "gap"), ["acc1"])),
+        cell(difference(better, worse, "gap", ["acc1"])),
         cell(contrast(better, worse, "acc1")),
     )
     assert by_rows.value == pytest.approx(0.025) and by_rows.low > 0

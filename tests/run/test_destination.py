@@ -99,7 +99,7 @@ def test_results_hold_no_text_of_a_private_corpus_and_no_path(run, clinic, write
 def test_a_users_name_stays_text_in_markdown(name):
     from mistune import create_markdown
 
-    cell = pd.DataFrame({"dataset": [name], "model": "m", "value": 0.5, "low": None, "high": None})
+    cell = pd.DataFrame({"dataset": [name], "model": "m", "value": 0.5, "low": float("nan"), "high": float("nan")})
     render = create_markdown(escape=False, plugins=["table", "strikethrough", "url", "math"])
     plain = name.replace("\n", " ").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     assert render(listing(cell)) == f"<p>50.0 ({plain})</p>\n"

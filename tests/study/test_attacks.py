@@ -131,7 +131,7 @@ PAIRS = pd.DataFrame(
 def test_both_readings_of_the_label_by_hand(lsec):
     mentions = pd.DataFrame({"text": list("abc"), "count": 1, "dataset": "d", "model": "m"})
     table = score(lsec.per_mention(PAIRS, mentions, "lsec", 0.75), lsec.LSEC_METRICS)
-    expected = {"pair_f1": 4 / 5, "pair_f1_relabelled": 2 / 3, "still_matched": 1 / 2, "acc1": 2 / 3}
+    expected = {"pair_f1": 4 / 5, "pair_f1_relabelled": 2 / 3, "still_matched": 1 / 2, "acc1_forced": 2 / 3}
     expected |= {"attacked": 2 / 4, "no_sibling": 1 / 4, "confidence": (0.8 + 0.7 + 0.8 + 0.9) / 4}
     assert dict(zip(table["metric"], table["value"], strict=True)) == pytest.approx(expected)
 

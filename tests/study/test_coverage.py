@@ -33,11 +33,11 @@ def test_coverage_is_nested_and_exact(page, counts, a, b):
 def test_coverage_mixes_clean_and_transformed_rows(page, level):
     clean = mentions_of([4, 6]).assign(hit=True)
     broken = pd.concat([clean.assign(weight=clean.weight / 2, hit=False)] * 2)
-    mixed = cell(score(mixture(page, clean, broken, level), ["acc1"]))
+    mixed = cell(score(mixture(page, clean, broken, level), ["acc1_forced"]))
     assert (mixed.value, mixed.n) == (pytest.approx(1 - level), 10)
 
 
 def test_a_covered_mention_that_cannot_be_changed_is_dropped_from_the_replication(page):
     clean = mentions_of([1, 1, 1, 1]).assign(hit=True)
-    mixed = cell(score(mixture(page, clean, clean[:1].assign(hit=False), 1.0), ["acc1"]))
+    mixed = cell(score(mixture(page, clean, clean[:1].assign(hit=False), 1.0), ["acc1_forced"]))
     assert (mixed.value, mixed.n) == (0, 1)

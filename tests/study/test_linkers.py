@@ -73,12 +73,13 @@ def test_the_league_is_paired_replays_without_torch_and_is_not_verified_by_a_rer
         select(table, model=name).drop(columns="model").reset_index(drop=True) for name in ("exact", "gilda")
     )
     pd.testing.assert_frame_equal(ours, script)
-    assert cell(table, model="biosyn", metric="acc1")[["value", "n"]].tolist() == [0.96, 25]
-    hardened = cell(table, dataset="biosyn-ncbi", model="hardened", metric="acc1").value
+    assert cell(table, model="biosyn", metric="acc1_forced")[["value", "n"]].tolist() == [0.96, 25]
+    hardened = cell(table, dataset="biosyn-ncbi", model="hardened", metric="acc1_forced").value
     assert cell(table, model="hardened - biosyn").value == pytest.approx(hardened - 0.96)
 
     lines, agreed = verify(tmp_path / "without", given["out"], only=["linkers"])
-    assert not agreed and all(line.startswith("missing") and "gilda" in line for line in lines[:-1])
+    faults = [line for line in lines[:-1] if not line.startswith("note:")]
+    assert not agreed and faults and all(line.startswith("missing") and "gilda" in line for line in faults)
 
     replay = {"replay": True, "rows_folder": str(given["out"]), "out": str(tmp_path / "replay")}
     code = f"import sys, lib.run.notebook as n; n.run_cells(*n.find_notebooks(['11']), {replay}, None)"
@@ -136,7 +137,7 @@ def test_biosyns_own_files_give_its_own_accuracy_and_our_dictionary_has_its_name
         assert set(Dictionary.for_split(corpus, "test").names) == set(biosyn_entries(dataset, page.study.sources))
     system = page.biosyn(page.study, page.study.corpus("biosyn-ncbi"), 0)
     reported = json.loads((real_data / PREDICTIONS["biosyn-ncbi"]).read_text())["acc1"]
-    assert cell(score(system.labelled(page.beside_biosyn(system)), ["acc1"])).value == pytest.approx(reported)
+    assert cell(score(system.labelled(page.beside_biosyn(system)), ["acc1_forced"])).value == pytest.approx(reported)
 
 
 def test_the_shared_encoder_sees_no_mention_and_is_trained_once_for_a_vocabulary(study, made_up_files):

@@ -90,7 +90,7 @@ def test_the_notebooks_run_on_both_and_replay(folder, study, write, tmp_path):
     for name in ("table1", "table1_replication", "table5", "table5_replication"):
         assert "Your mine.py:link" in (out / f"{name}.md").read_text()
     table5, pairs = read_table(out / "table5.csv"), read_table(out / "table1_replication.csv")
-    assert [cell(table5, condition=name, metric="acc1", **mine).value for name in ("clean", "reverse")] == [1, 0]
+    assert [cell(table5, condition=name, metric="acc1_forced", **mine).value for name in ("clean", "reverse")] == [1, 0]
     assert [cell(pairs, condition=name, metric="pair_f1", **mine).value for name in ("clean", "reverse")] == [1, 0]
     assert "LSEC needs a hierarchy" in (out / "table3.md").read_text()
     assert read_table(out / "table3_replication.csv")["value"].isna().tolist() == [True]
