@@ -20,6 +20,14 @@ def test_the_released_model_gives_its_recorded_answers(real_data):
     assert [a.best.score for a in answers] == pytest.approx([row["score"] for row in recorded], abs=1e-3)
 
 
+def test_the_released_folder_of_train_gives_its_recorded_answers(real_data):
+    if not (folder := real_data.parent / "released/trained-format-1").is_dir():
+        pytest.skip("needs the folder that release edfd86a trained, beside NORMPROBE_DATA")
+    recorded = json.loads(folder.with_suffix(".answers.json").read_text(encoding="utf-8"))
+    linked = normalize([row["mention"] for row in recorded], model=folder)
+    assert linked["concept_id"].tolist() == [row["id"] for row in recorded]
+
+
 @pytest.mark.parametrize(("later", "kept"), [(1.0, "untuned"), (1.1, "tuned")])
 def test_tuning_keeps_epoch_0_unless_it_is_beaten(encoder, monkeypatch, later, kept):
     def spoil(network, *_):
