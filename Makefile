@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results tables verify lab test lint unit notebooks publish measure-reference benchmarks gpu-check colab lock
+.PHONY: results tables verify lab check test lint unit notebooks publish measure-reference benchmarks gpu-check colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
@@ -36,6 +36,10 @@ lab: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
+# For every change: under five minutes.
+check: .venv/.installed
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --output-sync lint unit PYTEST='-m "not slow"'
+
 test: lint unit tables notebooks
 
 lint: .venv/.installed
@@ -44,12 +48,12 @@ lint: .venv/.installed
 	$(BIN)/mypy
 
 unit: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest $(PYTEST)
 
-# Every stored output against a replay.
+# Every stored output against Run All with no parameter set.
 notebooks: .venv/.installed
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" NORMPROBE_PROFILE=cpu NORMPROBE_REPLAY=true NORMPROBE_OUT="$$scratch/cpu" \
+	NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" NORMPROBE_OUT="$$scratch/cpu" \
 		$(BIN)/pytest --nbval --nbval-current-env $(sort $(wildcard notebooks/*.ipynb))
 
 # Draws what is committed again from the committed rows: the tables, the notebooks' stored outputs and the claims.
@@ -63,11 +67,11 @@ measure-reference: .venv/.installed
 
 benchmarks: .venv/.installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[benchmarks]'
-	for script in tests/benchmarks/*.py; do $(BIN)/python $$script || exit 1; done
+	for script in tests/benchmarks/*.py; do PYTHONPATH=. $(BIN)/python $$script || exit 1; done
 
 # Needs an NVIDIA GPU. Compares it with the CPU, and times the scorer.
 gpu-check: .venv/.installed
-	$(BIN)/python tests/gpu/check.py
+	PYTHONPATH=. $(BIN)/python tests/gpu/check.py
 
 # Downloads several GB for each service. All notebooks unless some are named.
 colab:

@@ -8,7 +8,7 @@ import os
 from gilda import Grounder, Term
 from gilda.process import normalize
 
-from lib.api import read_vocabulary
+from normprobe import read_vocabulary
 
 grounder = Grounder(
     [

@@ -1,3 +1,4 @@
-"""normprobe: probes for biomedical concept normalizers. lib.api is the public surface."""
+"""The two papers' corpora, models and attacks, which the notebooks import.
 
-__version__ = "0.1.0"
+Its modules import each other by relative names, since normprobe also loads it under a private one.
+"""

@@ -7,13 +7,18 @@ import pytest
 from hypothesis import settings
 from toy import ILLS, ORGANS, make_bert
 
-from lib.data.corpus import COLUMNS, Corpus
-from lib.data.text import Preprocessing
-from lib.data.vocabulary import Concept, Vocabulary
+from normprobe.files.vocabulary import Concept, Vocabulary
+from normprobe.text.corpus import COLUMNS, Corpus
+from normprobe.text.names import Preprocessing
+
+import lib  # noqa: F401 (so that the package and the tests share one copy of it)
 
 os.environ["NORMPROBE_PROGRESS"] = "off"
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+VOCABULARY = "id,name\n007,breast tumor\n008,hypertension\n009,hypotension\nNA,gout\n"
+MENTIONS = "mention,id\nbreast tumor,007\nBreast tumors,007\nhypertension,008\ngout,009\nNA,-1\n"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,6 +26,21 @@ def spare_the_users_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NORMPROBE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """The default cache, empty and this test's alone."""
+    monkeypatch.setenv("NORMPROBE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def files(write, tmp_path, monkeypatch, cache):
+    """Mentions and a vocabulary, as m.csv and v.csv in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    return write("m.csv", MENTIONS), write("v.csv", VOCABULARY)
 
 
 @pytest.fixture
@@ -68,8 +88,8 @@ def bert(tmp_path_factory):
 def encoder(bert):
     import torch
 
-    from lib.models.backbone.encoder import Encoder
-    from lib.models.backbone.hardware import Hardware
+    from normprobe.link.encoder import Encoder
+    from normprobe.link.hardware import Hardware
 
     def encoder(outputs=None, **options):
         torch.manual_seed(0)
@@ -81,13 +101,13 @@ def encoder(bert):
 @pytest.fixture
 def study(tmp_path, bert, corpus, monkeypatch):
     """Makes studies on the made-up corpus and the small BERT, all with one cache."""
-    from lib.models.bench import find_checkpoint
-    from lib.params import TINY
-    from lib.run.study import Study
+    from normprobe.link.checkpoints import find_checkpoint
+    from normprobe.link.params import TINY
+    from normprobe.study.session import Study
 
-    monkeypatch.setattr("lib.run.lab.load_hpo", lambda *_: corpus)
+    monkeypatch.setattr("lib.corpora.catalog.load_hpo", lambda *_: corpus)
     monkeypatch.setattr(
-        "lib.models.bench.find_checkpoint", lambda name: find_checkpoint(bert if name == TINY else name)
+        "normprobe.link.workspace.find_checkpoint", lambda name: find_checkpoint(bert if name == TINY else name)
     )
     folders = {"out": tmp_path / "out", "cache": tmp_path / "cache"}
     return lambda **overrides: Study(**({"profile": "smoke", "device": "cpu"} | folders | overrides))
@@ -96,7 +116,7 @@ def study(tmp_path, bert, corpus, monkeypatch):
 @pytest.fixture
 def notebook(study):
     """The definitions of a notebook, by its number, on the same corpus, BERT and cache as `study`."""
-    from lib.run.notebook import find_notebooks, run_cells
+    from normprobe.study.notebook import find_notebooks, run_cells
 
     return lambda number, **overrides: SimpleNamespace(
         **run_cells(*find_notebooks([number]), study(**overrides).overrides)

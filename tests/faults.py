@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from lib.models.ranker import recipe
-from lib.models.ranker.training import train_ranker
-from lib.perturb import TRANSFORMATIONS
+from normprobe.text.edits import TRANSFORMATIONS
+
+from lib.models import ranker as recipe
+from lib.models.ranker import train_ranker
 
 
 def shuffled_labels(patch):

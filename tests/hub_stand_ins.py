@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from toy import WORDS
 from transformers import AutoTokenizer, BertConfig, BertForPreTraining
 
-from lib.models.backbone.pooling import save_pooling
-from lib.storage import fingerprint, seed_from, write_json, write_text
+from normprobe.link.checkpoints import save_pooling
+from normprobe.storage import fingerprint, seed_from, write_json, write_text
 
 
 class Layout(NamedTuple):

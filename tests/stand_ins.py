@@ -8,9 +8,10 @@ from itertools import product
 
 import openpyxl
 
-from lib.data.biosyn import ARCHIVES, PREDICTIONS
-from lib.data.datasets import CORPORA, VOCABULARIES
-from lib.data.folds import FILES, PUBLISHED_FOLDS
+from normprobe.report.tables import CORPORA
+
+from lib.corpora.abstracts import ARCHIVES, PREDICTIONS, VOCABULARIES
+from lib.corpora.phrases import FILES, PUBLISHED_FOLDS
 
 STAGES = ["acute", "chronic"]
 DISEASES = (["heart", "liver", "lung"], {"cancer": "tumor", "failure": "insufficiency"})

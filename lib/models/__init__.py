@@ -1,1 +1,1 @@
-"""Normalizers and their training."""
+"""The papers' models, and those that they are compared with."""

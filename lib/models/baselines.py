@@ -1,15 +1,19 @@
-"""What a trained model must beat: string matching, and always saying "no match"."""
+"""What a trained model must beat: string matching, a speller, an untrained encoder, and always saying "no match"."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from lib.cache import key_of
-from lib.data.corpus import Corpus
-from lib.models.bench import Bench, System
-from lib.models.lexical import Retriever, Tfidf
-from lib.protocols import Answer, Pair
+from normprobe.cache import key_of
+from normprobe.link.lexical import Retriever, Tfidf
+from normprobe.link.workspace import System
+from normprobe.protocols import Answer, Normalizer, Pair, PairScorer
+from normprobe.text.corpus import Corpus
+from normprobe.text.names import Speller, canonical
+
+from ..params import Papers
 
 
 class Constant:
@@ -43,22 +47,89 @@ class TfidfPairs:
         return self._curve.predict_proba(self.tfidf.pair_cosines(pairs)[:, None])[:, 1]
 
 
-def baseline(bench: Bench, corpus: Corpus, seed: int, family: str) -> System:
+def baseline(study: Papers, corpus: Corpus, seed: int, family: str) -> System:
     """`exact`, `bm25`, `tfidf` or `constant`. Nothing is trained, so the seed only chooses variants."""
 
     def build() -> object:
         if family == "constant":
             return Constant()
-        test, dev = bench.over(corpus), bench.over(corpus, "dev")
+        model: Normalizer = study.retriever(corpus, family=family)
         if family == "tfidf":
-            return bench.with_splitting(
-                TfidfPairs(test.tfidf, corpus, dev.tfidf, bench.retriever(corpus, "dev")), corpus
-            )
-        return bench.with_splitting(test.lexical(family), corpus)
+            model = TfidfPairs(study.tfidf(corpus), corpus, study.tfidf(corpus, "dev"), study.retriever(corpus, "dev"))
+        return study.with_splitting(model, corpus)
 
-    return System(family, key_of(baseline, family, corpus.key, bench.params.retriever), corpus, seed, build)
+    return System(family, key_of(baseline, family, corpus.key, study.params.retriever), corpus, seed, build)
 
 
-def no_model(bench: Bench, corpus: Corpus, seed: int) -> System:
+def untrained(study: Papers, corpus: Corpus, seed: int, encoder: str) -> System:
+    """Triplet search with the encoder as it was published."""
+    checkpoint = study.checkpoint(encoder)
+    pooling = checkpoint.pooling(study.params.pooling)
+
+    def build() -> Normalizer:
+        from normprobe.link.triplet import search_of  # the other baselines need no torch
+
+        return study.with_splitting(search_of(study, corpus, checkpoint, pooling), corpus)
+
+    key = key_of(untrained, corpus.key, checkpoint.revision, pooling, str(study.hardware))
+    return System(f"untrained:{checkpoint.label}", key, corpus, seed, build)
+
+
+def no_model(study: Papers, corpus: Corpus, seed: int) -> System:
     """For an experiment that looks at the corpus alone, or builds its own models."""
     return System("corpus", corpus.key, corpus, seed, object)
+
+
+@dataclass(frozen=True)
+class Spelled:
+    speller: Speller
+    tfidf: Tfidf
+
+    def without(self, concepts: Iterable[str]) -> "Spelled":
+        """The speller forgets their words too."""
+        tfidf = self.tfidf.without(concepts)
+        kept = (names for id_, names in tfidf.dictionary.names_by_concept.items() if id_ not in tfidf.dictionary.hidden)
+        return Spelled(Speller(name for names in kept for name in names), tfidf)
+
+    def normalize(self, mentions: Sequence[str]) -> list[Answer]:
+        names = self.tfidf.dictionary.position
+        written = (mention if mention in names else canonical(mention) for mention in mentions)
+        return self.tfidf.normalize([self.speller.correct(text, names) for text in written])
+
+
+def spelled(study: Papers, corpus: Corpus, seed: int) -> System:
+    def build() -> Spelled:
+        return Spelled(Speller(study.dictionary(corpus).names), study.tfidf(corpus))
+
+    return System("spelled_tfidf", key_of(spelled, corpus.key), corpus, seed, build)
+
+
+@dataclass
+class Paired:
+    """A pair is a match if the mention is linked to the name's concept. The model links a name that is not known."""
+
+    model: Normalizer
+    corpus: Corpus
+
+    def normalize(self, mentions: Sequence[str]) -> list[Answer]:
+        return self.model.normalize(mentions)
+
+    def score_pairs(self, pairs: Sequence[Pair]) -> np.ndarray:
+        known, labels_of = self.corpus.known_before("test"), self.corpus.vocabulary.labels_of
+        named = {name: set(self.corpus.concepts_by_name.get(name.lower(), ())) for _, name in pairs}
+        for text, gold in zip(known["text"], known["gold"], strict=True):
+            named.get(text, set()).update(labels_of(gold))
+        asked = list({mention: None for mention, _ in pairs} | {name: None for name, ids in named.items() if not ids})
+        linked = {
+            text: set() if answer.abstained else set(labels_of(answer.best.concept))
+            for text, answer in zip(asked, self.normalize(asked), strict=True)
+        }
+        return np.array([bool(linked[mention] & (named[name] or linked[name])) for mention, name in pairs], float)
+
+
+def with_pairs(system: System) -> System:
+    """The system itself if it scores pairs, and otherwise one whose answers decide them."""
+    if isinstance(system.model, PairScorer):
+        return system
+    model = Paired(system.model, system.corpus)
+    return replace(system, key=key_of(Paired, system.key), build=lambda: model)

@@ -1,10 +1,8 @@
-"""Transformations and attacks. They know models only by the protocols in lib.protocols."""
+"""The first paper's attacks, and the sixteen conditions of its Table 1."""
 
-from lib.perturb.probes import KEEPING
-from lib.perturb.registry import BUILT_IN, TRANSFORMATIONS, register, register_chain
-from lib.perturb.rules import ON_MENTION, TABLE1
-from lib.perturb.variants import Perturber
-
-BUILT_IN.update(TRANSFORMATIONS)
-
-__all__ = ["KEEPING", "ON_MENTION", "TABLE1", "TRANSFORMATIONS", "Perturber", "register", "register_chain"]
+TABLE1 = (
+    *("clean", "hyphenation", "subject_object", "number", "concatenation", "stemming"),
+    *("h_soc", "h_soc_nr", "h_soc_nr_c_s", "copy_sort", "sort", "reverse", "shuffle"),
+    *("drop", "repeat", "replace", "copy_one"),
+)
+ON_MENTION = tuple(name for name in TABLE1 if not name.startswith("copy_"))  # the copies edit the candidate instead

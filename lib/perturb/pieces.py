@@ -1,9 +1,19 @@
 """The first paper's gradient edits as its authors' code makes them: on word pieces, and on half of them at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from normprobe.link.encoder import Encoder, Inputs, Pieces
+from normprobe.link.forward import Batch
+from normprobe.storage import seed_from
 
 RANDOM_IDS = range(100, 20000)
+INPUTS_AT_ONCE = 64
 
 
 def ranked(rises: Sequence[float]) -> list[int]:
@@ -23,3 +33,54 @@ def edit_pieces(edit: str, ids: Sequence[int], rises: Sequence[float], rng: Rand
 def copy_one(candidate: Sequence[int], mention: Sequence[int], mention_rises: Sequence[float]) -> list[int]:
     """Every piece of the candidate is overwritten by the mention's first-ranked piece."""
     return [mention[ranked(mention_rises)[0]]] * len(candidate)
+
+
+class Graded(NamedTuple):
+    pieces: Pieces
+    rises: list[float]  # -e·∇L at each piece
+    sides: dict[str, slice]  # where the `mention` stands and, in a pair, the `candidate`
+
+
+def _sides(pieces: Pieces, special: set[int]) -> dict[str, slice]:
+    places: dict[str, list[int]] = {"mention": [], "candidate": []}
+    for at, (id_, word) in enumerate(zip(pieces.ids, pieces.words, strict=True)):
+        if id_ not in special:
+            places["mention" if word >= 0 else "candidate"].append(at)
+    return {side: slice(found[0], found[-1] + 1) if found else slice(0, 0) for side, found in places.items()}
+
+
+def graded(encoder: Encoder, inputs: Inputs, loss: Callable[[list[int], Batch, Tensor], Tensor]) -> list[Graded]:
+    """`loss(positions, batch, word_embeddings)` is the summed loss of the inputs at those positions."""
+    encoder.network.eval()
+    rises: dict[int, list[float]] = {}
+    for positions, batch in encoder.equal_length_batches(inputs):
+        embedded = encoder.word_embeddings(batch.ids).detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(loss(positions, batch, embedded), embedded)
+        rises.update(zip(positions, (-(embedded.detach() * gradient).sum(-1)).tolist(), strict=True))
+    special = set(encoder.tokenizer.all_special_ids) - {encoder.tokenizer.unk_token_id}
+    items = encoder.tokenize(inputs, words=True)
+    return [Graded(item, rises[at], _sides(item, special)) for at, item in enumerate(items)]
+
+
+def edited(encoder: Encoder, items: Sequence[Graded], edit: str, side: str, seed: int) -> dict[int, Pieces]:
+    """The inputs that an edit of one side changes, by their position."""
+    changed, size = {}, encoder.word_embeddings.num_embeddings
+    for at, ((ids, types, _), rises, sides) in enumerate(items):
+        span, mention = sides[side], sides["mention"]
+        if edit == "copy_one":
+            new = copy_one(ids[span], ids[mention], rises[mention]) if ids[mention] else ids[span]
+        else:
+            new = edit_pieces(edit, ids[span], rises[span], Random(seed_from(seed, edit, ids)), size)
+        if new != ids[span]:
+            new_types = types[: span.start] + types[span][: len(new)] + types[span.stop :]
+            changed[at] = Pieces(ids[: span.start] + new + ids[span.stop :], new_types, [])
+    return changed
+
+
+def outputs(encoder: Encoder, items: Sequence[Pieces], compute: Callable[[Batch], Tensor]) -> np.ndarray:
+    """`compute` on each input. Inputs of like length share a batch."""
+    order = np.argsort([len(item.ids) for item in items], kind="stable")
+    batches = np.split(order, range(INPUTS_AT_ONCE, len(order), INPUTS_AT_ONCE))
+    with torch.no_grad():
+        found = [compute(encoder.collate([items[at] for at in chosen])).cpu().numpy() for chosen in batches]
+    return np.concatenate(found)[np.argsort(order)]

@@ -6,10 +6,10 @@ from random import Random
 
 import pandas as pd
 
-from lib.perturb.probes import KEEPING
-from lib.perturb.variants import Perturber
-from lib.protocols import Answer, Normalizer
-from lib.storage import seed_from
+from normprobe.protocols import Answer, Normalizer
+from normprobe.storage import seed_from
+from normprobe.text.edits import KEEPING
+from normprobe.text.probes import Perturber
 
 MAX_EDITS = 3
 BEAM = 3

@@ -1,4 +1,5 @@
 # What figures and views call each key of the result tables. Where the papers have a word, it is theirs.
+corpora: [ncbi, bc5cdr-disease, bc5cdr-chemical, cadec, psytar, smm4h, hpo, biosyn-ncbi, biosyn-bc5cdr-disease]
 keys:
   # corpora
   ncbi: NCBI

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.api import Audit, InputError, InputWarning, PredictionsFile, audit, normalize
-from lib.data.text import search_form
-from lib.report.scores import cell
-from lib.run.cli import main
+from normprobe import Audit, InputError, InputWarning, PredictionsFile, audit, normalize
+from normprobe.cli import main
+from normprobe.report.scores import cell
+from normprobe.text.names import search_form
 
-pytestmark = pytest.mark.filterwarnings("ignore::lib.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::normprobe.errors.InputWarning")
 TWINS = [
     *("CD4+ T cell", "CD4- T cell", "(+)-camphor", "(-)-camphor", "ER+/PR- tumor", "ER-/PR+ tumor"),
     *("BMI > 30", "BMI < 30", "TNF-α", "TNF-β", "NO poisoning", "No poisoning", "NOTCH1", "Notch1", "Na+", "Na"),

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lib.api import Audit, ModelError, PredictionsFile, audit, normalize
-from lib.audit import outside
-from lib.errors import InputError
-from lib.models.ranker.recipe import ranker
-from lib.report.scores import cell
-from lib.report.tables import read_table
-from lib.run.cli import main
+from normprobe import Audit, ModelError, PredictionsFile, audit, normalize
+from normprobe.cli import main
+from normprobe.errors import InputError
+from normprobe.link import answers as outside
+from normprobe.report.scores import cell
+from normprobe.report.tables import read_table
+
+from lib.models.ranker import ranker
 
 FEW = ["case", "typo", "nil"]
 
@@ -162,9 +163,9 @@ def test_users_text_stays_text(files, write, tmp_path):
 @pytest.mark.parametrize("words", [["--help"], ["audit", "m.csv", "--vocabulary", "v.csv", "--out", "o"]])
 def test_help_and_a_tfidf_audit_do_not_load_torch(files, words):
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "lib.run.cli", *words], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "normprobe.cli", *words], capture_output=True, text=True
     )
-    assert done.returncode == 0 and "| lib.errors" in done.stderr and " torch\n" not in done.stderr
+    assert done.returncode == 0 and "| normprobe.errors" in done.stderr and " torch\n" not in done.stderr
 
 
 def test_real_misspellings_are_a_probe_only_by_name():

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from lib.api import audit
+from normprobe import audit
 
 CONCEPTS = {"1": "breast tumor", "2": "gout", "3": "<i>flu</i>"}
 MENTIONS = pd.DataFrame({"Term": ["breast tumor", "gout", "gout", "<i>flu</i>"], "note": "", "CUI": list("1223")})

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from commands import labelled, medic, normprobe
 
-from lib.data.user_vocabulary import read_vocabulary
+from normprobe.files.concepts import read_vocabulary
 
 WORDS = ["", "mild ", "early ", "late ", "rare ", "known ", "severe ", "likely ", "recent ", "typical "]
 ENDINGS = ["", " onset", " episode", " history", " signs"]

@@ -10,7 +10,7 @@ profile, *notebooks = sys.argv[1:] or ["quick"]
 
 
 def run(folder):
-    command = [sys.executable, "-m", "lib.run.cli", "reproduce", *notebooks, "--profile", profile]
+    command = [sys.executable, "-m", "normprobe.cli", "reproduce", *notebooks, "--profile", profile]
     start = time.perf_counter()
     subprocess.run([*command, "--out", folder / "out", "--cache", folder / "cache"], check=True, capture_output=True)
     return time.perf_counter() - start, {path.name: path.read_bytes() for path in folder.glob("out/*.csv")}

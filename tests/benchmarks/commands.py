@@ -1,21 +1,17 @@
-"""`normalize` and `audit`, each beside its peer. Times are CPU seconds, user and system, of one-thread processes."""
+"""`normalize` beside its peers. Times are CPU seconds, user and system, of one-thread processes."""
 
-import io
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 from statistics import median
 
 import pandas as pd
 
-from lib.bundle import ROOT
-from lib.data.datasets import load_corpus
-from lib.data.sources import Sources
+from lib.corpora.abstracts import load_corpus
+from lib.corpora.sources import Sources
 
-RELEASE = "1e0b442"
 WORDS = ["", "mild ", "early ", "late ", "rare "]
 SCRIPT = r"""
 import sys
@@ -31,19 +27,17 @@ for start in range(0, len(mentions), 500):
 """
 
 
-def cost(*arguments, cache, code=ROOT):
-    """CPU seconds and peak GB of Python with these arguments, in the folder `code`, from which it imports `lib`."""
-    settings = {"PYTHONPATH": code, "OMP_NUM_THREADS": "1", "NORMPROBE_CACHE": cache, "NORMPROBE_PROGRESS": "off"}
-    process = subprocess.Popen(
-        [sys.executable, *arguments], cwd=code, env=os.environ | settings, stdout=subprocess.DEVNULL
-    )
+def cost(*arguments, cache):
+    """CPU seconds and peak GB of Python with these arguments."""
+    settings = {"OMP_NUM_THREADS": "1", "NORMPROBE_CACHE": cache, "NORMPROBE_PROGRESS": "off"}
+    process = subprocess.Popen([sys.executable, *arguments], env=os.environ | settings, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
 
 
 def normprobe(command, mentions, vocabulary, *options, **where):
-    return cost("-m", "lib.run.cli", command, mentions, "--vocabulary", vocabulary, *options, **where)
+    return cost("-m", "normprobe.cli", command, mentions, "--vocabulary", vocabulary, *options, **where)
 
 
 def compare(label, ours, peer):
@@ -67,22 +61,11 @@ def again(folder):
         compare(f"normalize, one mention on {name}, the median of five later runs against the first", typical, first)
 
 
-def audit(folder):
-    archive = subprocess.run(["git", "archive", RELEASE, "lib", "params"], cwd=ROOT, stdout=subprocess.PIPE, check=True)
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(release := folder / "release", filter="data")
-    labelled.sample(3000, random_state=0).to_csv(path := folder / "mentions.csv", index=False)
-    ours, peer = (
-        normprobe("audit", path, medic, "--out", folder / "out", cache=folder, code=code) for code in (ROOT, release)
-    )
-    compare("audit, 3,000 distinct mentions and an empty cache, against the release", ours, peer)
-
-
 splits = [split for name in ("ncbi", "bc5cdr-disease") for split in load_corpus(name).splits.values()]
 labelled = pd.concat(splits)[["text", "gold"]].query("gold != ''").drop_duplicates("text")
 medic = Sources().fetch("medic/medic_06Jul2012.txt").resolve()
 if __name__ == "__main__":
-    for benchmark in (many, again, audit):
+    for benchmark in (many, again):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 benchmark(Path(scratch))

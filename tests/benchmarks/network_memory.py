@@ -10,10 +10,10 @@ import tempfile
 
 import torch
 
-from lib.models.backbone import encoder
-from lib.models.backbone.hardware import Hardware
-from lib.run.manifest import peak_memory
-from lib.run.study import Study
+from normprobe.link import encoder
+from normprobe.link.hardware import Hardware
+from normprobe.study.manifest import peak_memory
+from normprobe.study.session import Study
 
 BASE = "google-bert/bert-base-uncased"
 

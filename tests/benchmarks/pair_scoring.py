@@ -18,12 +18,14 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from sentence_transformers import CrossEncoder
 
-from lib.measure.pairs import PIECE_EDITS, pairs_of, transformed
-from lib.models.backbone.encoder import Encoder
-from lib.models.backbone.hardware import Hardware
-from lib.models.ranker.recipe import ranker
-from lib.perturb import TABLE1, Perturber
-from lib.run.study import Study
+from normprobe.link.encoder import Encoder
+from normprobe.link.hardware import Hardware
+from normprobe.study.session import Study
+from normprobe.text.probes import Perturber
+
+from lib.models.ranker import ranker
+from lib.perturb import TABLE1
+from lib.perturb.pairs import PIECE_EDITS, pairs_of, transformed
 
 JUDGED, TIMED, REPEATS, KEPT = 8192, 1024, 3, 0.999
 

@@ -4,12 +4,13 @@ import time
 
 import numpy as np
 
-from lib.data.datasets import load_corpus
-from lib.models.backbone.encoder import Encoder
-from lib.models.dictionary import Dictionary
-from lib.models.lexical import Tfidf
-from lib.models.triplet.search import DenseSearch
-from lib.run.manifest import peak_memory
+from normprobe.link.dictionary import Dictionary
+from normprobe.link.encoder import Encoder
+from normprobe.link.lexical import Tfidf
+from normprobe.link.triplet import DenseSearch
+from normprobe.study.manifest import peak_memory
+
+from lib.corpora.abstracts import load_corpus
 
 corpus = load_corpus("bc5cdr-chemical")
 names, texts = Dictionary.for_split(corpus, "test"), corpus.mentions("test")["text"].tolist()

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from lib.models.backbone.hardware import Hardware
-from lib.run.notebook import find_notebooks, run_cells
-from lib.run.verify import verify
+from normprobe.link.hardware import Hardware
+from normprobe.study.notebook import find_notebooks, run_cells
+from normprobe.study.verify import verify
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from faults import FAULTS

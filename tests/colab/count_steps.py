@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from transformers import AutoTokenizer
 
-from lib.measure.pairs import PIECE_EDITS, pairs_of, transformed
-from lib.models.ranker.pairs import NAME_PAIR_PIECES
-from lib.models.triplet.training import PIECES, name_groups
-from lib.perturb import KEEPING, TABLE1, Perturber
-from lib.run.notebook import find_notebooks, run_cells
+from normprobe.link.triplet import PIECES, name_groups
+from normprobe.study.notebook import find_notebooks, run_cells
+from normprobe.text.edits import KEEPING
+from normprobe.text.probes import Perturber
+
+from lib.models.ranker import NAME_PAIR_PIECES
+from lib.perturb import TABLE1
+from lib.perturb.pairs import PIECE_EDITS, pairs_of, transformed
 
 tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-cased")
 attacks = SimpleNamespace(**run_cells(*find_notebooks(["02"]), {"profile": "colab"}))
@@ -30,7 +33,7 @@ def pieces(limit, *columns):
 
 def triplet_steps(corpus):
     """A batch too large for the card goes through it in chunks, and each chunk counts as a step."""
-    entries = study.over(corpus, "dev").dictionary.entries
+    entries = study.dictionary(corpus, "dev").entries
     batches = ceil(name_groups(entries, np.random.default_rng(0)).size / params.triplet_batch)
     chunks = params.triplet_epochs * batches * ceil(params.triplet_batch / params.triplet_chunk)
     return chunks, params.triplet_chunk, pieces(PIECES, entries["name"])
@@ -69,7 +72,7 @@ steps = {
 }
 
 # TF-IDF stands in for the ranker in choosing which word to edit, which does not change how many variants there are.
-perturb = Perturber(corpus, study.over(corpus).tfidf, 0, params.max_variants, by_deletion=True, spare_one_word=True)
+perturb = Perturber(corpus, study.tfidf(corpus), 0, params.max_variants, by_deletion=True, spare_one_word=True)
 on_text = pd.concat(transformed(test, name, perturb) for name in TABLE1 if name not in PIECE_EDITS)
 name_pairs = len(on_text.drop_duplicates(["variant", "candidate"])) + (len(PIECE_EDITS) + 1) * len(test)
 variants = sum(len(perturb(name, mentions)) for name in [*TABLE1, *KEEPING, "misspelling"])

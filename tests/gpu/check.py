@@ -21,19 +21,19 @@ import transformers
 from torch import Tensor
 from torch.nn import functional as F
 
-from lib.errors import NormprobeError
-from lib.models.backbone.checkpoints import find_checkpoint, load_tokenizer
-from lib.models.backbone.encoder import Encoder
-from lib.models.backbone.hardware import Hardware
-from lib.models.backbone.training import Backward, Schedule, fit, shuffled_batches
-from lib.models.bench import Trained
-from lib.models.dev import are_right
-from lib.models.ranker.recipe import load_ranker, ranker
-from lib.models.triplet.recipe import triplet
-from lib.models.triplet.training import PIECES
-from lib.params import TINY
-from lib.protocols import Pair
-from lib.run.study import Study
+from normprobe.errors import NormprobeError
+from normprobe.link.checkpoints import find_checkpoint, load_tokenizer
+from normprobe.link.encoder import Encoder
+from normprobe.link.hardware import Hardware
+from normprobe.link.params import TINY
+from normprobe.link.ranker import load_ranker
+from normprobe.link.training import Backward, Schedule, are_right, fit, shuffled_batches
+from normprobe.link.triplet import search_of, triplet
+from normprobe.link.workspace import Trained
+from normprobe.protocols import Pair
+from normprobe.study.session import Study
+
+from lib.models.ranker import ranker
 
 SIZES = {"hpo_mentions": 2000, "attack_items": 32, "attack_gallery": 200, "attack_steps": 5, "epsilons": [0.3]}
 SHAPES = {"MiniLM-L6": (6, 384), "BERT-base": (12, 768)}  # layers and width
@@ -60,7 +60,7 @@ def moved(system: Trained, study: Study) -> Trained:
     corpus, folder = system.corpus, system.folder()
     if system.label.startswith("ranker"):
         return replace(system, build=lambda: load_ranker(study, corpus, folder))
-    return replace(system, build=lambda: study.over(corpus).dense(find_checkpoint(folder), study.hardware, PIECES))
+    return replace(system, build=lambda: search_of(study, corpus, find_checkpoint(folder)))
 
 
 def candidate_pairs(study: Study, splits: tuple[str, ...]) -> list[Pair]:

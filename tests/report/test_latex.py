@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.bundle import REFERENCE
-from lib.report.latex import latex_text, to_latex
+from normprobe.compendium import REFERENCE
+from normprobe.report.latex import latex_text, to_latex
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
 
@@ -26,7 +26,8 @@ def view_of(groups, rows, corpora, models):
 
 def complaints(folder, tables):
     body = "\\clearpage\n".join(tables)
-    page = f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{body}\\end{{document}}"
+    preamble = r"\documentclass{article}\usepackage{array,booktabs,longtable}"
+    page = f"{preamble}\\begin{{document}}\n{body}\\end{{document}}"
     (folder / "page.tex").write_text(page, encoding="utf-8")
     for _ in range(2):  # the second pass knows the labels
         subprocess.run(["pdflatex", "-interaction=batchmode", "-no-shell-escape", "page.tex"], cwd=folder)
@@ -43,19 +44,11 @@ def test_each_cell_stands_once_under_one_caption_and_label(groups, rows, corpora
     assert latex.count(r"\caption{") == latex.count(r"\label{tab:name_1}") == 1 and "resizebox" not in latex
 
 
-def test_a_view_keeps_its_columns_side_by_side_if_stacking_its_cells_allows():
-    def latex(columns):
-        return to_latex(pd.DataFrame([["64.9 [56.8, 73.1] (paper 66.09)"] * columns], ["Exact match"]), "")
-
-    assert r"64.9 {[}56.8, 73.1] (paper 66.09)" in latex(2) and latex(2).count("toprule") == 1
-    assert latex(5).count(r"64.9\\{[}56.8, 73.1]\\paper 66.09") == 5 and latex(5).count("toprule") == 1
-    assert latex(8).count(r"64.9 {[}56.8, 73.1] (paper 66.09)") == 8 and latex(8).count("toprule") > 1
-
-
-def test_row_headings_wrap_where_that_keeps_a_corpus_in_one_panel():
-    columns = pd.MultiIndex.from_product([["NCBI", "BC5CDR"], list("abc")])
-    latex = to_latex(pd.DataFrame("64.9 [56.8, 73.1] ok", ["A row with a heading of many words"], columns), "")
-    assert latex.count("toprule") == 2 and latex.count(r"\multicolumn{3}") == 2
+def test_a_wide_view_is_cut_into_panels_that_leave_out_their_empty_rows():
+    view = pd.DataFrame("64.9 [56.8, 73.1]", ["Everywhere", "First only"], list("abcdef"))
+    view.iloc[1, 1:] = ""
+    latex = to_latex(view, "")
+    assert (latex.count(r"\begin{longtable}"), latex.count("Everywhere"), latex.count("First only")) == (2, 2, 1)
 
 
 def test_text_stays_text():
@@ -68,7 +61,7 @@ def test_text_stays_text():
 @needs_latex
 def test_a_wide_and_long_table_fits_the_page_and_one_that_cannot_is_noticed(tmp_path):
     assert complaints(tmp_path, [to_latex(view_of(3, 40, 3, 5), "A long caption. " * 20)]) == []
-    assert complaints(tmp_path, [to_latex(view_of(3, 40, 2, 2), "Its cells are stacked. " * 20)]) == []
+    assert complaints(tmp_path, [to_latex(view_of(3, 40, 2, 2), "Its headings wrap. " * 20)]) == []
     assert "Overfull" in complaints(tmp_path, [to_latex(pd.DataFrame({"a": ["x" * 200]}), "", "wide")])[0]
 
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from lib.report.scores import COLUMNS
-from lib.report.tables import listing
+from normprobe.report.scores import COLUMNS
+from normprobe.report.tables import listing
 
 
 def cells(*rows):

@@ -5,12 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
-from lib.data.vocabulary import Concept, Vocabulary
-from lib.measure.predict import judge, pair_counts
-from lib.protocols import Answer, Hit
-from lib.report.bootstrap import summarize
-from lib.report.scores import cell, contrast, count_pairs, difference, score
-from lib.report.tables import beside_paper, closeness, read_table, wide, with_published, write_table
+from normprobe.files.vocabulary import Concept, Vocabulary
+from normprobe.link.predict import judge, pair_counts
+from normprobe.protocols import Answer, Hit
+from normprobe.report.scores import cell, contrast, count_pairs, difference, score, summarize
+from normprobe.report.tables import beside_paper, closeness, read_table, wide, with_published, write_table
 
 
 def rows_of(**columns):

@@ -1,1 +1,0 @@
-"""A user's own model and files, and the page about them."""

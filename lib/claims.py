@@ -1,0 +1,477 @@
+"""The papers' claims, the rule that decides each from a folder of results, and the page of verdicts."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from normprobe.report.scores import best_guesses, select
+from normprobe.report.tables import read_table
+
+Find = Callable[..., pd.DataFrame]  # find(table, **filters) gives cells, from the slice `all` unless another is named
+Measure = Callable[[Find], pd.DataFrame]
+RULES = ["hyphenation", "subject_object", "number", "concatenation", "stemming"]
+ORDERS = ["sort", "reverse", "shuffle"]
+EDITS = ["drop", "repeat", "replace"]
+HARSH = ["h_soc_nr_c_s", *EDITS, "copy_one"]
+# For `verify`: the models whose cells must repeat almost exactly, and the table that shows the spread over seeds.
+UNTRAINED = (
+    *("corpus", "exact", "bm25", "tfidf", "spelled_tfidf", "constant", "word_lookup"),
+    *("gilda", "text2term", "scispacy", "biosyn"),
+)
+BY_SEED = "table1_replication_seeds.csv"
+
+PAPER_ENCODERS = "biobert|Bio_ClinicalBERT|BiomedBERT|bert-base-uncased"
+_SUBJECT = ["dataset", "model"]
+_OPENING = """\
+# Which claims hold
+
+`normprobe claims` writes this page from the result tables, by the rule in each row. Figures are in percent or
+percentage points; a range covers the corpora and conditions that the rule looks at. The rules are our own reading of
+each claim, and accuracy in them is `acc1_forced`, as in the papers. They were not registered in advance,
+so check them against the figures beside them.
+
+**"Not with our models" is no refutation.** It marks a rule that fails on a smaller encoder than the paper's, or on word
+vectors trained on far less text. **"Does not hold"** is kept for a rule that fails on the paper's own encoder, or that
+no choice of encoder could change. A row that has run on one of the paper's four encoders gives that figure apart. The
+figures printed in the paper are BioBERT's. In the `cpu` profile the paper's encoder is BERT-base, trained for one epoch
+where the paper allows ten, so a verdict on it is a verdict at that budget. Adv-Rank is scored there on 32 mentions
+a seed, and BERT-base's interval for the dip in accuracy holds both zero and the paper's figure.
+
+A model that ignores its input is stable under anything, and two attacks cannot differ once both leave nothing. So a
+rule about robustness has a **floor**, and the claim is **not decided** unless every model reaches it.
+"""
+_PAPERS = {1: "Chakraborty et al. 2022", 2: "Miftahutdinov and Tutubalina 2019"}
+
+
+class NotRun(Exception):
+    pass
+
+
+class Floor(NamedTuple):
+    """What each model must reach on each corpus before a rule means anything."""
+
+    words: str
+    measure: Measure
+    least: float = 0.5
+
+
+class Claim(NamedTuple):
+    paper: int
+    text: str
+    published: str
+    rule: str
+    measure: Measure  # the cells shown as ours
+    holds: Callable[[pd.DataFrame], bool]
+    floor: Floor | None = None
+    needs: str = ""  # why it may not have been run
+    by_encoder: bool = True  # could another encoder change the verdict?
+
+
+def _cells(table: str, **wanted: object) -> Measure:
+    return lambda find: find(table, **wanted)
+
+
+def _minus(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Differences of means, for each dataset and model."""
+    first, second = (cells.groupby(["dataset", "model"], sort=False)["value"].mean() for cells in (first, second))
+    return (first - second).dropna().reset_index()
+
+
+def _between(table: str, column: str, first: object, second: object, **wanted: object) -> Measure:
+    """The cells with `first` in a column, minus those with `second`."""
+    return lambda find: _minus(*(find(table, **{column: side}, **wanted) for side in (first, second)))
+
+
+def _strongest_attack(after: str, before: str) -> Measure:
+    def change(find: Find) -> pd.DataFrame:
+        cells = find("table2", model="ranker", condition="universal MA+")
+        return _minus(*(select(cells, metric=name, level=cells["level"].max()) for name in (after, before)))
+
+    return change
+
+
+def _triplet_minus_ranker(find: Find) -> pd.DataFrame:
+    cells = find("table5", condition=EDITS, metric="acc1_change", slice="changed")
+    rankers = select(cells, model="ranker").groupby("dataset")["value"].mean()
+    triplets = select(cells, model="triplet").groupby(["dataset", "model"], sort=False)["value"].mean()
+    return triplets.sub(rankers, level="dataset").dropna().reset_index()
+
+
+def _over_unmitigated(find: Find) -> pd.DataFrame:
+    gains = (_between("table6", "condition", name, "none", metric="auroc") for name in ("augmented", "entropic"))
+    return pd.concat(gain(find) for gain in gains)
+
+
+def _largest_lambda(find: Find) -> pd.DataFrame:
+    cells = find("table6_lambda", metric="acc1")
+    return _minus(*(select(cells, level=level) for level in (cells["level"].max(), cells["level"].min())))
+
+
+def _matching(pattern: str, table: str = "ugt_differences", **wanted: object) -> Measure:
+    return lambda find: (cells := find(table, **wanted))[cells["model"].str.contains(pattern)]
+
+
+def _clean_f1(table: str) -> Floor:
+    return Floor("clean F1", _cells(table, condition="clean", metric="pair_f1"))
+
+
+def _ahead(cells: pd.DataFrame) -> bool:
+    return (cells.value > 0).all() and (cells.low > 0).any()
+
+
+_AHEAD = "every difference is positive, and one interval excludes zero"
+_CHANGED = {"model": "ranker", "slice": "changed"}
+_RANKER, _REPLICA = _clean_f1("table1"), _clean_f1("table1_replication")
+_SEARCH = Floor("clean accuracy", _cells("table5", condition="clean", metric="acc1"))
+_ATTACKED = Floor("clean accuracy", _cells("table2", condition="universal MA+", metric="acc1_before"))
+_MITIGATED = Floor("clean accuracy", _cells("table6", metric="acc1"))
+CLAIMS = [
+    Claim(
+        1,
+        "The ranker is accurate on clean pairs",
+        "92 to 94",
+        "accuracy on name pairs is within 2 points of the paper's, or above",
+        _cells("table1_replication", model="ranker", condition="clean", metric="pair_accuracy"),
+        lambda c: (c.value >= c.published.fillna(0.93) - 0.02).all(),
+        _REPLICA,
+    ),
+    Claim(
+        1,
+        "Word-level transformations leave most pair predictions as they were",
+        "87 to 93",
+        "agreement on the changed mentions is 85 or more",
+        _cells("table1", condition=RULES, metric="agreement", **_CHANGED),
+        lambda c: (c.value >= 0.85).all(),
+        _RANKER,
+    ),
+    Claim(
+        1,
+        "The ranker is insensitive to word order",
+        "89 to 92",
+        "90 or more of final answers stay on reordered mentions",
+        _cells("table1", condition=ORDERS, metric="concept_agreement", **_CHANGED),
+        lambda c: (c.value >= 0.9).all(),
+        _RANKER,
+    ),
+    Claim(
+        1,
+        "It stays confident on garbled input",
+        "no figure",
+        "confidence on the changed mentions is 90 or more",
+        _cells("table1", condition=[*RULES, *ORDERS, *HARSH[:-1]], metric="confidence", **_CHANGED),
+        lambda c: (c.value >= 0.9).all(),
+        _RANKER,
+    ),
+    Claim(
+        1,
+        "Chains and gradient-based edits lower the score more than single rules",
+        "-5.6 to -3.0",
+        "their mean accuracy on name pairs is a point or more lower",
+        _between("table1_replication", "condition", HARSH, RULES, model="ranker", metric="pair_accuracy"),
+        lambda c: (c.value <= -0.01).all(),
+        _REPLICA,
+    ),
+    Claim(
+        1,
+        "The ranker recognises Copy-Sort as invalid",
+        "scores of 91, 90 and 14 in its Table 1",
+        "under 50 of the sorted copies are called a match",
+        _cells("table1", condition="copy_sort", metric="called_match", **_CHANGED),
+        lambda c: (c.value < 0.5).all(),
+        _RANKER,
+    ),
+    Claim(
+        1,
+        "Adv-Rank moves a candidate's rank",
+        "-7.4 to +1.8",
+        "at the largest ε, universal MA+ raises the targets by 5 points of the ranking or more",
+        _strongest_attack("rank_after", "rank_before"),
+        lambda c: (c.value <= -0.05).all(),
+        _ATTACKED,
+    ),
+    Claim(
+        1,
+        "Adv-Rank costs the ranker a dip in accuracy",
+        "-5 to -4",
+        "at the largest ε, universal MA+ costs 4 points or more",
+        _strongest_attack("acc1", "acc1_before"),
+        lambda c: (c.value <= -0.04).all(),
+        _ATTACKED,
+    ),
+    Claim(
+        1,
+        "LSEC costs the ranker much of its F1",
+        "-27.7, -27.3",
+        "on NCBI's name pairs, F1 falls by 20 points or more",
+        _cells("table3_replication_controls", dataset="ncbi", condition="lsec - clean"),
+        lambda c: (c.value <= -0.2).all(),
+        _clean_f1("table3_replication"),
+    ),
+    Claim(
+        1,
+        "The least similar sibling is what does the harm",
+        "no control",
+        "on name pairs, F1 is lower than with a random sibling or filler, with intervals that exclude zero",
+        _cells("table3_replication_controls", condition=["lsec - random_sibling", "lsec - filler"]),
+        lambda c: (c.high < 0).all(),
+        Floor(
+            "F1 under each control",
+            _cells("table3_replication", condition=["random_sibling", "filler"], metric="pair_f1"),
+            0.2,
+        ),
+    ),
+    Claim(
+        1,
+        "The score dips as more input meets a chain or a gradient-based edit",
+        "-10 to -2",
+        "mean accuracy on name pairs is 2 points or more lower at 80% than at 20%",
+        _between(
+            "table4_replication",
+            "level",
+            0.8,
+            0.2,
+            model="ranker",
+            condition=["h_soc_nr_c_s", "drop", "copy_one"],
+            metric="pair_accuracy",
+        ),
+        lambda c: (c.value <= -0.02).all(),
+        _clean_f1("table4_replication"),
+    ),
+    Claim(
+        1,
+        "Those dips are the model detecting invalid input",
+        "a reading of Table 4",
+        "with every mention transformed, confidence is nearer 50 than 100, which is the paper's own sign of detection",
+        _cells("table4", model="ranker", condition=HARSH, level=1.0, metric="confidence"),
+        lambda c: (c.value < 0.75).all(),
+        _clean_f1("table4"),
+    ),
+    Claim(
+        1,
+        "On NCBI, word-level rules cost triplet search heavily",
+        "-40 to -29",
+        "hyphenation, subject-object, concatenation and stemming each cost 15 points on the mentions changed",
+        _cells(
+            "table5",
+            dataset="ncbi",
+            model="triplet",
+            condition=[r for r in RULES if r != "number"],
+            metric="acc1_change",
+            slice="changed",
+        ),
+        lambda c: (c.value <= -0.15).all(),
+        _SEARCH,
+    ),
+    Claim(
+        1,
+        "Triplet search is hardly affected by word order",
+        "-8 to -1",
+        "reordering costs at most 8 points on the mentions changed",
+        _cells("table5", model="triplet", condition=ORDERS, metric="acc1_change", slice="changed"),
+        lambda c: (c.value >= -0.08).all(),
+        _SEARCH,
+    ),
+    Claim(
+        1,
+        "Triplet search detects gradient-based edits better than the ranker",
+        "Table 5 against Table 1",
+        "Drop, Repeat and Replace cost it 5 points more accuracy than they cost the ranker",
+        _triplet_minus_ranker,
+        lambda c: (c.value <= -0.05).all(),
+        _SEARCH,
+    ),
+    Claim(
+        1,
+        "The mitigations help a ranker to recognise invalid input",
+        "no unmitigated row",
+        "the AUROC of each is 5 points or more over the unmitigated ranker's",
+        _over_unmitigated,
+        lambda c: (c.value >= 0.05).all(),
+        _MITIGATED,
+    ),
+    Claim(
+        1,
+        "Augmented training and entropic regularization end close together",
+        "0.2, 1.0",
+        "their accuracy on transformed name pairs differs by at most 3 points",
+        _between("table6_replication", "condition", "augmented", "entropic", metric="pair_accuracy"),
+        lambda c: (c.value.abs() <= 0.03).all(),
+        _REPLICA,
+    ),
+    Claim(
+        1,
+        "A large λ costs clean accuracy",
+        "no figure",
+        "acc1 is a point or more lower at the largest λ than at the smallest",
+        _largest_lambda,
+        lambda c: (c.value <= -0.01).all(),
+    ),
+    Claim(
+        1,
+        "The findings hold for BioBERT, ClinicalBERT and PubMedBERT",
+        "Tables 1 to 3",
+        "90 or more of their answers stay on reordered mentions",
+        _matching("(?i)bio", "table1", condition=ORDERS, metric="concept_agreement", **_CHANGED),
+        lambda c: (c.value >= 0.9).all(),
+        _RANKER,
+        needs="needs the `paper` profile and a GPU",
+    ),
+    Claim(
+        2,
+        "Exact match solves most of a random fold",
+        "66.09, 56.04",
+        "within 2 points of the paper's",
+        lambda find: find("ugt", model="exact", condition="random").dropna(subset="published"),
+        lambda c: ((c.value - c.published).abs() <= 0.02).all(),
+        by_encoder=False,
+    ),
+    Claim(
+        2,
+        "Random folds flatter the GRU",
+        "15.6, 7.1",
+        "random minus custom has intervals above zero",
+        _cells("ugt_folds", model="gru", condition="random - custom"),
+        lambda c: (c.low > 0).all(),
+    ),
+    Claim(
+        2,
+        "They flatter BERT too",
+        "8.9, 5.6",
+        "random minus custom has intervals above zero",
+        _matching(r"^bert[^+]*$", "ugt_folds", condition="random - custom"),
+        lambda c: (c.low > 0).all(),
+    ),
+    Claim(
+        2,
+        "Similarity features help the GRU on custom folds",
+        "3.5, 2.6",
+        _AHEAD,
+        _matching(r"^gru\+", condition="custom"),
+        _ahead,
+    ),
+    Claim(
+        2,
+        "They do little for BERT",
+        "-0.7 to 0.4",
+        "no difference exceeds 2 points",
+        _matching(r"^bert.*\+"),
+        lambda c: (c.value.abs() <= 0.02).all(),
+    ),
+    Claim(2, "BERT beats the GRU", "6.1 to 13.3", _AHEAD, _matching("^bert.* - gru$"), _ahead),
+    Claim(2, "The GRU beats the LSTM", "no figure", _AHEAD, _matching("^gru - lstm"), _ahead),
+    Claim(2, "Attention helps the GRU", "no figure", _AHEAD, _matching("attention"), _ahead),
+    Claim(
+        2,
+        "ELMo beats word2vec",
+        "3.65 on average",
+        "its mean accuracy is higher",
+        lambda find: _minus(find("ugt", model="elmo").assign(model="gru"), find("ugt", model="gru")),
+        lambda c: (c.value > 0).all(),
+        needs="needs ELMo's weights in `elmo_folder`",
+    ),
+    Claim(
+        2,
+        "BERT passes the best earlier system on SMM4H",
+        "89.28 against 88.7",
+        "its accuracy is over 88.7",
+        _cells("ugt", dataset="smm4h", model="bert"),
+        lambda c: (c.value > 0.887).all(),
+        needs="needs the data in `smm4h_folder`",
+    ),
+    Claim(
+        2,
+        "Models confuse antonyms",
+        "a remark",
+        "the share of such errors exceeds chance, with intervals above zero",
+        _cells("ugt_antonyms", model="bert", metric="excess"),
+        lambda c: (c.low > 0).all(),
+    ),
+]
+
+
+def _range(cells: pd.DataFrame) -> str:
+    return " to ".join(dict.fromkeys(f"{100 * value:.1f}" for value in (cells["value"].min(), cells["value"].max())))
+
+
+def _lowest(floor: Floor, cells: pd.DataFrame, find: Find) -> float:
+    """The floor's lowest cell, among the corpora and models that a claim is about; NaN if one has none."""
+    reached = floor.measure(find).groupby(_SUBJECT)["value"].min()
+    return reached.reindex(pd.MultiIndex.from_frame(cells[_SUBJECT])).min(skipna=False)
+
+
+def _rule(claim: Claim) -> str:
+    return claim.rule + (f". Floor: {claim.floor.words} of {100 * claim.floor.least:g}" if claim.floor else "")
+
+
+def judge(claim: Claim, find: Find) -> tuple[str, str]:
+    """Our figures, and the verdict."""
+    try:
+        if (cells := claim.measure(find)).empty:
+            raise NotRun
+        lowest = _lowest(claim.floor, cells, find) if claim.floor else 1.0
+    except NotRun:
+        return "", f"not run: {claim.needs or 'its table is not in this folder'}"
+    original = cells["model"].str.contains(PAPER_ENCODERS)
+    theirs, ours = cells[original], _range(cells)
+    if 0 < len(theirs) < len(cells):
+        ours = f"{_range(cells[~original])}; paper's encoder {_range(theirs)}"
+    if claim.floor and pd.isna(lowest):
+        return ours, f"not decided: {claim.floor.words} was not measured for every model"
+    if claim.floor and lowest < claim.floor.least:
+        return ours, f"not decided: {claim.floor.words} is {100 * lowest:.1f}"
+    if claim.holds(cells):
+        return ours, "**holds**"
+    if not claim.by_encoder or (len(theirs) and not claim.holds(theirs)):
+        return ours, "**does not hold**"
+    return ours, "**holds** on the paper's encoder only" if len(theirs) else "not with our models"
+
+
+def _finder(folder: Path, only: Container[str] | None = None, like: Path | None = None) -> Find:
+    """A rule's `acc1` finds `acc1_forced` where a table has that, since the papers report the best guess."""
+
+    @cache
+    def tables(name: str) -> pd.DataFrame:
+        cells = best_guesses(read_table(folder / f"{name}.csv")).dropna(subset="value")
+        if like is None:
+            return cells
+        return cells.merge(read_table(like / f"{name}.csv").dropna(subset="value")[_SUBJECT].drop_duplicates())
+
+    def find(name: str, **wanted: object) -> pd.DataFrame:
+        there = (folder / f"{name}.csv").exists() and (only is None or name in only)
+        if not there or (cells := select(tables(name), **{"slice": "all"} | wanted)).empty:
+            raise NotRun
+        return cells
+
+    return find
+
+
+def _plain(verdict: str) -> str:
+    return verdict.replace("*", "").partition(":")[0]
+
+
+def verdicts(folder: Path, only: Container[str] | None = None, like: Path | None = None) -> dict[str, str]:
+    """Each claim's verdict without its figures, from these tables or from all.
+
+    With `like`, another folder, only the corpora and models that it has in the same table count.
+    """
+    find = _finder(folder, only, like)
+    return {claim.text: _plain(judge(claim, find)[1]) for claim in CLAIMS}
+
+
+def claims_page(folder: Path) -> str:
+    find = _finder(folder)
+    judged = {claim.text: judge(claim, find) for claim in CLAIMS}
+    tally = Counter(_plain(verdict) for _, verdict in judged.values())
+    counts = ", ".join(f"{count} “{verdict}”" for verdict, count in tally.most_common())
+    lines = [_OPENING, f"The verdicts on {len(CLAIMS)} claims are {counts}.\n"]
+    for paper, title in _PAPERS.items():
+        lines += [f"## {title}\n", "| Claim | Published | Ours | Verdict | Holds if |", "|---|---|---|---|---|"]
+        lines += [
+            f"| {' | '.join([c.text, c.published, *judged[c.text], _rule(c)])} |" for c in CLAIMS if c.paper == paper
+        ]
+        lines.append("")
+    return "\n".join(lines)

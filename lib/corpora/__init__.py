@@ -1,0 +1,1 @@
+"""NCBI, BC5CDR, CADEC, PsyTAR and HPO, their folds, and BioSyn's files."""

@@ -1,1 +1,0 @@
-"""Files in, Vocabulary and Corpus out."""

@@ -1,1 +1,0 @@
-"""A model and inputs in, rows out."""

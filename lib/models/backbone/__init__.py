@@ -1,1 +1,0 @@
-"""What every network stands on: checkpoints, the encoder, the hardware and the training loop."""

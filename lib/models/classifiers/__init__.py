@@ -1,1 +1,0 @@
-"""The second paper's models, which classify a phrase into one of the training set's concepts."""

@@ -1,1 +1,0 @@
-"""Our own normalizer, built to be accurate and stable, and to abstain."""

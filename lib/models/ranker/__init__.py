@@ -1,1 +1,0 @@
-"""The ranker: retrieve candidates, then classify each pair."""

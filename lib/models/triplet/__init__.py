@@ -1,1 +1,0 @@
-"""Triplet search: the nearest name in a trained embedding space."""

@@ -1,0 +1,175 @@
+"""A recurrent classifier's word vectors: word2vec, ELMo (Peters et al. 2018), or a frozen transformer."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import h5py
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from normprobe.cache import recall
+from normprobe.errors import InputError, ModelError
+from normprobe.link.encoder import Encoder
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+
+SENTENCE_START, SENTENCE_END, WORD_START, WORD_END, PADDING = range(256, 261)
+WIDTH = 200
+States = Callable[[Sequence[str]], list[Tensor]]  # for each phrase, (tokens, layers, width)
+
+
+def find_elmo_files(folder: Path) -> tuple[Path, Path]:
+    found = [sorted(folder.glob(pattern)) for pattern in ("*options.json", "*weights.hdf5")]
+    if any(len(paths) != 1 for paths in found):
+        raise ModelError(f"{folder} must hold one *options.json and one *weights.hdf5 of ELMo")
+    return found[0][0], found[1][0]
+
+
+class Elmo:
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        options, weights = find_elmo_files(folder)
+        self.device, self.weights = device, dict[str, Tensor]()
+
+        def keep(name: str, item: object) -> None:
+            if isinstance(item, h5py.Dataset):
+                self.weights[name] = torch.from_numpy(item[...]).float().to(device)
+
+        try:
+            settings = json.loads(options.read_text())
+            self.cnn, self.lstm = settings["char_cnn"], settings["lstm"]
+            with h5py.File(weights) as stored:
+                stored.visititems(keep)
+            self.layers([["check"]])
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise ModelError(f"{folder}: the ELMo files cannot be read, or do not fit together ({error!r})") from None
+
+    def _characters(self, word: Sequence[int]) -> list[int]:
+        room = self.cnn["max_characters_per_token"] - 2
+        return [WORD_START, *word[:room], WORD_END] + [PADDING] * (room - len(word))
+
+    def _tokens(self, characters: Tensor) -> Tensor:
+        """(words, characters) to (words, width): convolutions, highway layers and a projection."""
+        w, activation = self.weights, getattr(torch, self.cnn["activation"])
+        embedded = w["char_embed"][characters].transpose(1, 2)
+        filters = range(len(self.cnn["filters"]))
+        maps = (F.conv1d(embedded, w[f"CNN/W_cnn_{n}"][0].permute(2, 1, 0), w[f"CNN/b_cnn_{n}"]) for n in filters)
+        x = activation(torch.cat([values.amax(2) for values in maps], dim=1))
+        for layer in (f"CNN_high_{n}" for n in range(self.cnn["n_highway"])):
+            gate = torch.sigmoid(x @ w[f"{layer}/W_carry"] + w[f"{layer}/b_carry"])
+            x = gate * torch.relu(x @ w[f"{layer}/W_transform"] + w[f"{layer}/b_transform"]) + (1 - gate) * x
+        return x @ w["CNN_proj/W_proj"] + w["CNN_proj/b_proj"]
+
+    def _recur(self, inputs: Tensor, direction: int, layer: int) -> Tensor:
+        prefix = f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell/"
+        gates, bias, projection = (self.weights[prefix + name] for name in ("W_0", "B", "W_P_0"))
+        cell, state = (inputs.new_zeros(len(inputs), size) for size in projection.shape)
+        cell_clip, state_clip, states = self.lstm["cell_clip"], self.lstm["proj_clip"], []
+        for x in inputs.unbind(1):
+            enter, candidate, forget, leave = (torch.cat([x, state], dim=1) @ gates + bias).chunk(4, dim=1)
+            cell = ((forget + 1).sigmoid() * cell + enter.sigmoid() * candidate.tanh()).clamp(-cell_clip, cell_clip)
+            states.append(state := ((leave.sigmoid() * cell.tanh()) @ projection).clamp(-state_clip, state_clip))
+        skip = layer > 0 and self.lstm["use_skip_connections"]
+        return torch.stack(states, dim=1) + (inputs if skip else 0)
+
+    def layers(self, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
+        """For each sentence, (words, layers, 2 x width): the token layer, then each LSTM layer."""
+        words = [[[SENTENCE_START], *(w.encode(errors="ignore") for w in s), [SENTENCE_END]] for s in sentences]
+        characters = torch.tensor([self._characters(word) for s in words for word in s], device=self.device)
+        tokens = self._tokens(characters).split([len(sentence) for sentence in words])
+        stacks = []
+        for direction, sequences in enumerate((tokens, [sequence.flip(0) for sequence in tokens])):
+            stack = [pad_sequence(list(sequences), batch_first=True)]
+            for layer in range(self.lstm["n_layers"]):
+                stack.append(self._recur(stack[-1], direction, layer))
+            stacks.append(torch.stack(stack, dim=2))
+        pairs = zip(*stacks, map(len, words), strict=True)
+        return [torch.cat([ahead[:size], back[:size].flip(0)], dim=2)[1:-1] for ahead, back, size in pairs]
+
+
+def tokens(phrase: str) -> list[str]:
+    return re.findall(r"\w+|[^\w\s]", phrase.lower()) or [""]
+
+
+def train_word2vec(texts: Sequence[str], seed: int) -> "KeyedVectors":
+    """Skip-gram vectors, whitened and of unit length: on so little text, the raw ones lie nearly on one line."""
+    from gensim.models import Word2Vec
+
+    model = Word2Vec(list(map(tokens, texts)), vector_size=WIDTH, min_count=1, sg=1, epochs=10, workers=1, seed=seed)
+    left, _, right = np.linalg.svd(model.wv.vectors - model.wv.vectors.mean(axis=0), full_matrices=False)
+    model.wv.vectors = left @ right
+    model.wv.unit_normalize_all()
+    return model.wv
+
+
+def load_word2vec(path: Path) -> "KeyedVectors":
+    from gensim.models import KeyedVectors
+
+    try:
+        return KeyedVectors.load_word2vec_format(str(path), binary=".bin" in path.suffixes)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(path, None, f"is not a word2vec file; a binary one must be named .bin ({error})") from None
+
+
+class WordVectors(nn.Module):
+    """Fixed vectors for every word that has one, plus a trained correction for each word of the training set."""
+
+    def __init__(self, vectors: "KeyedVectors", training: Sequence[str]) -> None:
+        super().__init__()
+        self.vectors, self.width = vectors, vectors.vector_size
+        self.number = {word: at for at, word in enumerate(sorted({w for text in training for w in tokens(text)}), 1)}
+        self.correction = nn.Embedding(len(self.number) + 1, self.width, padding_idx=0)
+        nn.init.zeros_(self.correction.weight)
+        self._scale = 0.5 / float(vectors.vectors[:10000].std())
+        self._known: dict[str, np.ndarray] = {}
+
+    def _look_up(self, phrase: str) -> np.ndarray:
+        """Two rows with a number for each word: its fixed vector (-1 for none) and its correction (0 for none)."""
+        return np.array([(self.vectors.key_to_index.get(w, -1), self.number.get(w, 0)) for w in tokens(phrase)]).T
+
+    def forward(self, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
+        fixed, own = zip(*recall(self._known, phrases, lambda new: map(self._look_up, new)), strict=True)
+        rows, device = np.concatenate(fixed), self.correction.weight.device
+        lengths = torch.tensor([len(words) for words in own])
+        flat = torch.from_numpy(self.vectors.vectors[rows] * (rows >= 0)[:, None]).to(device) * self._scale
+        flat = flat + self.correction(torch.from_numpy(np.concatenate(own)).to(device))
+        mask = (torch.arange(int(lengths.max())) < lengths[:, None]).to(device)
+        return flat.new_zeros(*mask.shape, self.width).index_put((mask,), flat), lengths
+
+
+def elmo_states(elmo: Elmo) -> States:
+    """A frozen model gives the same states in every epoch and fold, so they are remembered."""
+    return partial(recall, {}, compute=lambda phrases: elmo.layers(list(map(tokens, phrases))))
+
+
+def transformer_states(encoder: Encoder) -> States:
+    @torch.no_grad()
+    def states(phrases: Sequence[str]) -> list[Tensor]:
+        found: dict[int, Tensor] = {}
+        for positions, batch in encoder.equal_length_batches(phrases):
+            found.update(zip(positions, encoder.states(batch)[:, :, None], strict=True))
+        return [found[at] for at in range(len(phrases))]
+
+    return partial(recall, {}, compute=states)
+
+
+class FrozenVectors(nn.Module):
+    """A trained, scaled mixture of a frozen model's layers."""
+
+    def __init__(self, states: States) -> None:
+        super().__init__()
+        self.states = states
+        _, layers, self.width = states(["a"])[0].shape
+        self.mixture, self.scale = nn.Parameter(torch.zeros(layers)), nn.Parameter(torch.ones(()))
+
+    def forward(self, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
+        states = self.states(phrases)
+        weights = self.scale * self.mixture.softmax(0)[:, None]
+        return (pad_sequence(states, batch_first=True) * weights).sum(2), torch.tensor([len(s) for s in states])

@@ -1,1 +1,0 @@
-"""Scores in, tables, figures and pages out."""

@@ -1,1 +1,0 @@
-"""Profiles, the cache, the papermill driver and the command line."""

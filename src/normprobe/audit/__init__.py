@@ -1,0 +1,1 @@
+"""A user's model under the probes, and the page about it."""

@@ -1,0 +1,217 @@
+"""Auditing a user's model: the perturbed inputs, each model's answers to them, and the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from normprobe import __version__
+from normprobe.audit import page, scoring
+from normprobe.audit.outputs import JOURNALS, PREDICTION_COLUMNS, Report, check_audit_folder, check_export, write_export
+from normprobe.audit.predictions import PredictionsFile
+from normprobe.errors import InputError, ParameterError, noting, warn
+from normprobe.files.columns import Layout
+from normprobe.files.mentions import Mentions, Source, name_of, read_mentions
+from normprobe.link.answers import Checked, Model, Oddities
+from normprobe.link.inputs import Concepts, Inputs, describe
+from normprobe.link.models import BASELINE, Spec, build_model, is_tfidf, label_of
+from normprobe.link.predict import ask
+from normprobe.link.saved import mentions_learnt, vocabulary_for
+from normprobe.storage import fingerprint, remove
+from normprobe.text.probes import Perturber, Setting, questions_for
+
+MAX_VARIANTS = 50
+MAX_INPUTS = 5_000_000  # distinct mentions, times probes, times variants
+
+
+class Audit:
+    """The perturbed inputs for a user's mentions, on which any number of models can be run."""
+
+    def __init__(
+        self,
+        mentions: Mentions,
+        vocabulary: Concepts,
+        *,
+        probes: Sequence[str] | None = None,
+        max_variants: int = 3,
+        seed: int = 0,
+        wrong_type: Source | None = None,
+        **options: Any,
+    ) -> None:
+        self.probes = list(
+            dict.fromkeys(probes.split(",") if isinstance(probes, str) else probes or scoring.default_probes())
+        )
+        if unknown := [name for name in self.probes if name not in scoring.available_probes()]:
+            raise ParameterError(
+                f"probes: there is no {unknown[0]!r}; choose from {', '.join(scoring.available_probes())}"
+            )
+        if not 1 <= max_variants <= MAX_VARIANTS:
+            raise ParameterError(f"max_variants: must be from 1 to {MAX_VARIANTS}, got {max_variants}")
+        self.inputs = Inputs(mentions, vocabulary, **options)
+        self.max_variants, self.seed, self.wrong_type = max_variants, seed, wrong_type
+        self.notes: list[str] = []
+        self._sources = [mentions, vocabulary, self.inputs.train, wrong_type]
+        with noting(self.notes):
+            self._check_size()
+            self.corpus, self.mentions = self.inputs.corpus()
+            foreign = None if wrong_type is None else read_mentions(wrong_type, Layout(prefix=None))
+            self._foreign = [] if foreign is None else foreign["text"].tolist()
+
+    def _check_size(self) -> None:
+        """Memory goes to the perturbed texts and their answers. A long mention counts once for each 200 characters."""
+        distinct = self.inputs.rows[["text", "label"]].drop_duplicates()["text"]
+        limit = MAX_INPUTS // (1 + len(self.probes) * self.max_variants)
+        if (size := (1 + distinct.str.len() // 200).sum()) > limit:
+            cause = f"has {size:,} distinct mentions; with these probes the limit is {limit:,}"
+            fix = "audit a sample, or choose fewer --probes or --max-variants"
+            raise InputError(name_of(self.inputs.mentions, "the mentions given"), None, f"{cause}; {fix}")
+
+    @cached_property
+    def plan(self) -> pd.DataFrame:
+        """Drop, Repeat and Replace take their word importances from TF-IDF, whatever is audited."""
+        perturber = Perturber(self.corpus, build_model(BASELINE, self.inputs), self.seed, self.max_variants)
+        setting = Setting(self.corpus, "test", self.seed, foreign=lambda: self._foreign, as_written=True)
+        rows = questions_for(["clean", *self.probes], self.mentions, perturber, setting)
+        usual = {"labelled": True, "unseen_string": False, "unseen_concept": False, "hidden": ""}
+        filled = {name: rows[name].mask(rows[name].isna(), v) if name in rows else v for name, v in usual.items()}
+        return rows.assign(dataset=self.corpus.name, **filled).astype({name: type(v) for name, v in usual.items()})
+
+    @property
+    def texts(self) -> list[str]:
+        """Everything that a model will be asked."""
+        return list(dict.fromkeys([*self.plan["text"], *self.plan["variant"]]))
+
+    def export(self, path: str | Path, force: bool = False) -> None:
+        """Write everything that a model will be asked, for a system in another language."""
+        check_export(Path(path), force, self._sources)
+        write_export(Path(path), self.texts)
+
+    def _conditions(self, model: Model) -> list[str]:
+        """The conditions that a model can be scored on: all, unless it is a file that answers only some."""
+        conditions = self.plan.groupby("condition", sort=False)
+        if not isinstance(model, PredictionsFile):
+            return list(conditions.groups)
+        return model.answered({name: {*rows["text"], *rows["variant"]} for name, rows in conditions})
+
+    def _predict(
+        self, label: str, model: Model, conditions: Sequence[str], journal: Path | None
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """A model's rows, and notes on its answers."""
+        ids, plan = self.inputs.ids, self.plan[self.plan["condition"].isin(conditions)]
+        checked, oddities = Checked(label, model, ids, journal), Oddities(label, ids)
+        asked = plan[plan["hidden"] == ""]
+        if is_tfidf(model):
+            checked.normalize(asked.sort_values("text")["variant"].tolist())  # a mention's variants share their words
+        oddities.count(checked.normalize(list(dict.fromkeys(asked["text"].tolist() + asked["variant"].tolist()))))
+        rows = ask(checked, plan, ids.vocabulary).sort_values("hidden", key=lambda ids: ids != "", kind="stable")
+        if isinstance(model, PredictionsFile):
+            rows = scoring.needing_every_part(rows, checked.known, ids.vocabulary)
+        return rows.assign(model=label), oddities.notes
+
+    def _measure(self, models: Mapping[str, Model], journals: Mapping[str, Path]) -> tuple[pd.DataFrame, list[str]]:
+        """The rows of the audited models, then of the baseline on the conditions that any of them answers."""
+        conditions = {label: self._conditions(model) for label, model in models.items()}
+        frames, notes, planned = [], [], self.plan["condition"].nunique()
+        for label, answered in conditions.items():
+            if len(answered) < planned:
+                notes.append(f"{label}: probes that it has no answers for are not run ({planned - len(answered)})")
+        conditions.setdefault(BASELINE, [name for answered in conditions.values() for name in answered])
+        for label, answered in conditions.items():
+            model = models[label] if label in models else build_model(BASELINE, self.inputs)
+            rows, odd = self._predict(label, model, answered, journals.get(label))
+            frames.append(rows)
+            notes += odd if label in models else []
+        return pd.concat(frames, ignore_index=True), notes
+
+    def _models(self, specs: Sequence[Spec]) -> dict[str, Model]:
+        """Each under a label of its own."""
+        models: dict[str, Model] = {}
+        for spec in specs:
+            label = spec.path.name if isinstance(spec, PredictionsFile) else label_of(spec)
+            taken = label in models or (label == BASELINE and spec != BASELINE)
+            models[f"{label} ({len(models) + 1})" if taken else label] = build_model(spec, self.inputs)
+            if self.inputs.train is None and (count := mentions_learnt(spec)):
+                fix = "for a fair comparison, give them with --train and audit other mentions"
+                warn(f"{label} was trained on {count:,} labelled mentions, which TF-IDF has not seen; {fix}")
+        return models
+
+    def _settings(self, models: Mapping[str, Model]) -> dict[str, object]:
+        files = {name: describe(getattr(self.inputs, name)) for name in ("mentions", "vocabulary", "train")}
+        options = {f.name: getattr(self.inputs, f.name) for f in fields(Inputs) if f.name not in files}
+        changed = {name: value for name, value in options.items() if value != getattr(Inputs, name)}
+        own = {"wrong_type": describe(self.wrong_type), "seed": self.seed, "max_variants": self.max_variants}
+        return {
+            "normprobe": __version__,
+            "models": ", ".join(models),
+            **files,
+            **changed,
+            **own,
+            "probes": ", ".join(self.probes),
+        }
+
+    def run(
+        self,
+        *specs: Spec,
+        out: str | Path | None = None,
+        resume: bool = False,
+        force: bool = False,
+        command: str | None = None,
+    ) -> Report:
+        """Audit one model, or several. A failed run's answers stay in `out`, and are reused only on `resume`."""
+        files = [spec for spec in specs if isinstance(spec, PredictionsFile)]
+        sources = [*self._sources, *(file.path for file in files)]
+        if out:
+            check_audit_folder(out, force, sources)
+        for file in files:
+            file.refuse_rival_columns(self.inputs.ids)
+        with noting(doubts := list[str]()):
+            models = self._models(specs or [BASELINE])
+        audited, settings = list(models), self._settings(models)
+        journals = {
+            label: Path(out) / JOURNALS / f"{fingerprint(label, settings)}.jsonl"
+            for label, model in models.items()
+            if out and not isinstance(model, PredictionsFile) and not is_tfidf(model)  # these are as quick to ask again
+        }
+        if out and not resume:
+            remove(Path(out) / JOURNALS)
+        rows, notes = self._measure(models, journals)
+        for note in notes:
+            warn(note)
+        notes = [*self.notes, *doubts, *(note for file in files for note in file.notes), *notes]
+        names = {
+            gold: " + ".join(map(self.inputs.ids.name, self.corpus.vocabulary.concepts_of(gold)))
+            for gold in set(rows["gold"])
+        }
+        rows = rows.assign(gold_name=rows["gold"].map(names))
+        summary = scoring.summary(rows, self.inputs.train is not None)
+        settings |= {"command": command}
+        html = page.render(summary, rows, audited, BASELINE, self.probes, settings, notes, self.inputs.columns_read)
+        judged = {
+            name: rows[name].astype(object).where(rows["labelled"] & (rows["gold"] != ""))
+            for name in ("hit", "gold_rank")
+        }
+        report = Report(summary, rows.assign(**judged)[PREDICTION_COLUMNS], audited, html, rows, notes, sources)
+        if out:
+            report.save(out, force)
+            remove(Path(out) / JOURNALS)
+        return report
+
+
+def audit(
+    mentions: Mentions,
+    vocabulary: Concepts | None = None,
+    model: Spec = BASELINE,
+    *,
+    compare: Spec | list[Spec] | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    force: bool = False,
+    **options: Any,
+) -> Report:
+    """Audit `model` beside TF-IDF, and beside `compare` if given. `options` are those of `Audit` and `Inputs`."""
+    others = [] if compare is None else compare if isinstance(compare, list) else [compare]
+    job = Audit(mentions, vocabulary_for(model, vocabulary), **options)
+    return job.run(model, *others, out=out, resume=resume, force=force)

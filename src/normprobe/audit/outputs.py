@@ -1,0 +1,122 @@
+"""What an audit gives back, and the files that it writes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from normprobe.audit import page, scoring
+from normprobe.cache import default_cache
+from normprobe.errors import ParameterError
+from normprobe.link.models import BASELINE
+from normprobe.report.latex import to_latex
+from normprobe.report.scores import COLUMNS
+from normprobe.report.tables import FORMAT, spreadsheet_safe, to_csv, wide
+from normprobe.storage import atomic, file_sha256, files_in, read_record, refuse_to_replace, write_text
+
+RECORD, JOURNALS = "audit.json", "unfinished-answers"
+PREDICTION_COLUMNS = [
+    *("model", "condition", "text", "variant", "gold", "concept", "name", "score", "abstained", "hit", "gold_rank"),
+    *("clean_concept", "changed", "weight"),
+]
+FILES = {  # each with words by which it is known in a folder of format 1, which has no record
+    "summary.csv": ",".join(COLUMNS) + "\n",
+    "summary.tex": r"\caption{Percent, with 95\% intervals.}\label{tab:summary}",
+    "predictions.csv": ",".join(PREDICTION_COLUMNS) + "\n",
+    "report.html": "<h2>To repeat this audit</h2>",
+}
+
+
+def _is_of_an_audit(path: Path) -> bool:
+    if path.name == JOURNALS:
+        return path.is_dir() and all(name.endswith(".jsonl") for name in files_in(path))
+    if not path.is_file():
+        return False
+    if recorded := read_record(path.with_name(RECORD)).get("checksums"):
+        return path.name == RECORD or recorded.get(path.name) == file_sha256(path)
+    is_whole = all(path.with_name(name).is_file() for name in ("summary.csv", "predictions.csv"))
+    return is_whole and path.name in FILES and FILES[path.name].encode() in path.read_bytes()
+
+
+def check_audit_folder(out: str | Path, force: bool, sources: Iterable[object]) -> None:
+    paths = (Path(out) / name for name in (*FILES, RECORD, JOURNALS))
+    refuse_to_replace(paths, _is_of_an_audit, "as an earlier audit left it", force, sources)
+
+
+def _receipt(export: Path) -> Path:
+    """A list of mentions cannot say who wrote it, so the cache remembers the checksum of each export."""
+    return default_cache() / "exports" / file_sha256(export)
+
+
+def check_export(path: Path, force: bool, sources: Iterable[object]) -> None:
+    if path.suffix not in (".tsv", ".jsonl"):
+        raise ParameterError(f"export: {path} must end in .tsv or .jsonl")
+    refuse_to_replace([path], lambda _: path.is_file() and _receipt(path).exists(), "an export", force, sources)
+
+
+def write_export(path: Path, texts: Sequence[str]) -> None:
+    """Not CSV, whose guard against formulas would alter the text."""
+    lines = "".join(json.dumps({"mention": text}) + "\n" for text in texts)
+    table = pd.DataFrame({"mention": texts}).to_csv(sep="\t", index=False, lineterminator="\n")
+    write_text(path, table if path.suffix == ".tsv" else lines)
+    with suppress(OSError):
+        write_text(_receipt(path), "")
+
+
+@dataclass
+class Report:
+    summary: pd.DataFrame  # in the long result format
+    predictions: pd.DataFrame
+    models: list[str]
+    html: str
+    rows: pd.DataFrame | None = None  # every column that `summary` was scored from
+    notes: Sequence[str] = ()  # what to check in the input, as at the top of the page
+    sources: Sequence[object] = ()  # the audit's inputs, which `save` does not write over
+
+    @property
+    def verdict(self) -> list[str]:
+        """Sentences about the first model."""
+        return [text for _, text in page.verdict(self.summary, self.models[0], BASELINE, self.indifference)]
+
+    @property
+    def indifference(self) -> str:
+        """Why the first model's stability means nothing. Empty if it tells mentions apart."""
+        return scoring.indifference(self.predictions, self.models[0], BASELINE)
+
+    def headline(self, measure: str = "auto") -> tuple[str, float]:
+        """The first model's clean `accuracy`, or `stability` under harmless edits; `auto` prefers accuracy.
+
+        A model that seldom answers, or gives one answer to nearly everything, has a stability of 0.
+        """
+        cell, model = page.Cells(self.summary), self.models[0]
+        found = {
+            "accuracy": cell(model, "clean", "acc1"),
+            "stability": cell(model, "answer_keeping", "agreement", "changed"),
+        }
+        for name, row in found.items():
+            if row and measure in ("auto", name):
+                return name, 0.0 if name == "stability" and self.indifference else row.value
+        raise ParameterError(
+            f"{measure} was not measured: accuracy needs gold ids, and stability an answer-keeping probe"
+        )
+
+    def save(self, out: str | Path, force: bool = False) -> None:
+        """All the files are written before any replaces an earlier one, so a full disk does not mix two audits."""
+        check_audit_folder(out, force, self.sources)
+        shown = self.summary[self.summary["metric"].isin(["acc1", "acc1_forced", "agreement", "auroc"])]
+        view = wide(shown[shown["slice"] == "all"], ["metric", "condition"], "model", keys=True)
+        contents = (
+            to_csv(spreadsheet_safe(self.summary)),
+            to_latex(view, "Percent, with 95% intervals."),
+            spreadsheet_safe(self.predictions).to_csv(index=False, lineterminator="\n"),
+            self.html,
+        )
+        with ExitStack() as unfinished:
+            record, written = unfinished.enter_context(atomic(Path(out) / RECORD)), {}
+            for name, content in zip(FILES, contents, strict=True):
+                (scratch := unfinished.enter_context(atomic(Path(out) / name))).write_text(content, "utf-8", newline="")
+                written[name] = file_sha256(scratch)
+            record.write_text(json.dumps({"format": FORMAT, "checksums": written}, indent=1) + "\n")

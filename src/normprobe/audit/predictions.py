@@ -1,0 +1,173 @@
+"""A model that is a file of its answers: a table, or the JSON that BioSyn's evaluation writes."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from normprobe.errors import Doubts, noting
+from normprobe.files.columns import Column, Cursor, Layout, as_cell, named_at, plain, tidy, tidy_ids
+from normprobe.files.mentions import CONCEPT_ID, MAX_MENTION_BYTES, MENTION
+from normprobe.files.sheets import table_records
+from normprobe.files.textfile import InputFile
+from normprobe.files.vocabulary import MISSING, KnownIds
+from normprobe.protocols import Answer, Hit
+
+_PREDICTED = "prediction predicted predictedid predictedconceptid predictedconcept predictedcui pred predid"
+_LIKE_AN_ANSWER = (
+    r"(link(ed)?|pred(icted|iction)?|answer|output|system|model|mapped|normali[sz]ed|top1?|best)"
+    r"(concept(id)?|id|cui|code)|answer"
+)
+_LIKE_GOLD = r"gold|^(true|truth|expected|reference|correct|input)"
+_COLUMNS = {
+    "mention": Column("mention", MENTION[:3], option="mention-column"),
+    "concept id": Column("concept_id", (_PREDICTED, *CONCEPT_ID[1:]), read=tidy_ids, option="id-column"),
+    "rank": Column("rank", ("rank ranking candidaterank",), required=False),
+    "score": Column("score", ("score", "confidence probability similarity"), required=False),
+    "distance": Column("distance", ("distance dist",), required=False),
+}
+SAMPLED = 1000  # rows, from which to tell what the other columns hold
+
+
+class _Row(NamedTuple):
+    line: int
+    concept: str
+    rank: float  # 0 if the file has none
+    score: float
+
+
+def _key(mention: str) -> str:
+    return unicodedata.normalize("NFC", tidy(mention))
+
+
+def _number(file: InputFile, line: int, role: str, written: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(written.replace(",", "."))):
+            return number
+    raise file.error(line, f"the {role} {written!r} is not a finite number")
+
+
+def _row(file: InputFile, line: int, cells: Mapping[str, str]) -> _Row:
+    """An abstention ranks last. A distance is negated, so that a higher score is always the surer."""
+    role = "distance" if "distance" in cells and "score" not in cells else "score"
+    written, concept = cells.get(role, "1"), cells["concept id"]
+    if not concept or {concept.casefold(), written.casefold()} <= {"", *MISSING}:
+        return _Row(line, concept, math.inf, -math.inf)
+    rank = _number(file, line, "rank", cells["rank"]) if "rank" in cells else 0
+    return _Row(line, concept, rank, _number(file, line, role, written) * (-1 if role == "distance" else 1))
+
+
+def _rankings(file: InputFile, listed: Mapping[str, list[_Row]]) -> dict[str, Answer]:
+    """A mention's rows by rank, then by score, then in order. Scores that only ever rise with rank are distances."""
+    doubts, ranked = Doubts(file.name), dict[str, list[_Row]]()
+    for text, rows in listed.items():
+        first, *rest = rows = sorted(rows, key=lambda row: (row.rank, -row.score))
+        level = (row for row in rest if (row.rank, row.score) == (first.rank, first.score) or row.rank == math.inf)
+        for row in (row for row in level if row.concept != first.concept):
+            doubts.add(row.line, "answers a mention again, with nothing to rank the two; the first id counts", text)
+        ranked[text] = [row for row in rows if row.rank < math.inf]
+    steps = [b.score - a.score for rows in ranked.values() for a, b in pairwise(rows) if a.rank < b.rank]
+    if rising := any(steps) and min(steps) >= 0:
+        doubts.add(None, "the scores rise with the rank, so they are read as distances, and negated")
+    doubts.warn()
+    hits = {
+        text: list(dict.fromkeys(Hit(row.concept, -row.score if rising else row.score) for row in rows))
+        for text, rows in ranked.items()
+    }
+    return {text: Answer(found, abstained=not found) for text, found in hits.items()}
+
+
+def _read_biosyn(file: InputFile) -> dict[str, Answer]:
+    """BioSyn answers a composite part by part, and writes it in its `.concept` files with `|` between the parts."""
+    answers = {}
+    try:
+        for query in file.json()["queries"]:
+            parts = query["mentions"]
+            first, *rest = ([Hit(as_cell(found["cui"]), 1.0) for found in part["candidates"][:10]] for part in parts)
+            others = tuple(hits[0].concept for hits in rest if hits)
+            answers[_key("|".join(part["mention"] for part in parts))] = Answer(first, not first, others)
+    except (LookupError, TypeError, ValueError) as error:
+        raise file.error(None, f"is not as BioSyn writes its predictions ({error!r})") from None
+    return answers
+
+
+class PredictionsFile:
+    """Rows of mention, concept_id and, if it has them, rank and score. Several rows for a mention are its ranking.
+
+    The options are the command line's `--predictions-…`. `unless_unicode` is the encoding if it is not UTF-8 or UTF-16.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        id_column: str | None = None,
+        mention_column: str | None = None,
+        encoding: str | None = None,
+        separator: str | None = None,
+        sheet: str | None = None,
+        header: bool = True,
+        unless_unicode: str | None = None,
+    ) -> None:
+        self._layout = Layout(None, encoding, separator, sheet, header, "predictions-", cursor := Cursor())
+        self._file = file = InputFile(path, encoding, MAX_MENTION_BYTES, self._layout.prefix)
+        self.path, self.notes, file.unless_unicode = file.path, list[str](), unless_unicode
+        self._others: dict[str, list[tuple[str, str]]] = defaultdict(list)  # by header: its cell, and the answer's
+        self._answer_header = ""
+        with noting(self.notes):
+            if "".join(file.first_lines).lstrip().startswith("{") and '"queries"' in "".join(file.first_lines):
+                self.answers = _read_biosyn(file)
+            else:
+                first, second = (None, None) if header else "12"
+                self.answers = self._read_table(cursor, mention_column or first, id_column or second)
+
+    def _read_table(self, cursor: Cursor, mention_column: str | None, id_column: str | None) -> dict[str, Answer]:
+        chosen, listed = {"mention": mention_column, "concept id": id_column}, defaultdict(list)
+        columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _COLUMNS.items()}
+        for count, (line, cells) in enumerate(table_records(self._file, self._layout, columns)):
+            listed[_key(cells["mention"])].append(_row(self._file, line, cells))
+            if count < SAMPLED and not id_column:
+                self._answer_header = cursor.header[cursor.places["concept id"]]
+                for at, (header, cell) in enumerate(zip(cursor.header, cursor.row.cells, strict=False)):
+                    if at not in cursor.places.values():
+                        self._others[header].append((tidy_ids(cell), cells["concept id"]))
+        return _rankings(self._file, listed)
+
+    def refuse_rival_columns(self, ids: KnownIds) -> None:
+        """Stop if another column could hold the answers, since the one that was read may then be the gold."""
+        is_plain = bool(named_at([plain(self._answer_header)], Column("", (_PREDICTED,))))
+        for header, pairs in self._others.items():
+            filled = [cell for cell, _ in pairs if not ids.is_missing(cell)]
+            known = sum(bool(ids.name(ids.answer(cell))) for cell in filled)
+            counts_rows = len(filled) > 1 and all(a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(filled))
+            holds_ids = known > len(filled) / 2 and not counts_rows and not re.search(_LIKE_GOLD, plain(header))
+            could_answer = re.fullmatch(_LIKE_AN_ANSWER, plain(header)) or (holds_ids and not is_plain)
+            if could_answer and any(cell != answer for cell, answer in pairs):
+                fix = self._layout.naming(_COLUMNS["concept id"])
+                raise self._file.error(None, f"the answer could be in {self._answer_header!r} or {header!r}; {fix}")
+
+    def answered(self, asked: Mapping[str, Set[str]]) -> list[str]:
+        """Of some conditions, each with the texts that it asks, those that can be scored.
+
+        Every clean mention must have a row. A file that has most of the perturbed texts answers an export,
+        so it must have them all. Any other is scored on the conditions that it covers in full.
+        """
+        written = asked["clean"]
+        perturbed = set[str]().union(*asked.values()) - written
+        missing = {text for text in written | perturbed if _key(text) not in self.answers}
+        wanted = written | perturbed if len(missing & perturbed) < len(perturbed) / 2 else written
+        if lacking := sorted(missing & wanted):
+            cause = f"has no row for {len(lacking):,} of the {len(wanted):,} mentions, such as {lacking[0]!r}"
+            fix = "export and score with the same files and options; --no-abbreviations leaves short forms as written"
+            raise self._file.error(None, f"{cause}; {fix}")
+        covered = (name for name, texts in asked.items() if missing.isdisjoint(texts))
+        return [name for name in covered if not missing or name in ("clean", "nil") or asked[name] - written]
+
+    def normalize(self, mentions: Sequence[str]) -> list[Answer]:
+        return [self.answers[_key(text)] for text in mentions]

@@ -1,0 +1,320 @@
+"""Results of long work, stored under a key made of everything that affects them, within a bound on their size.
+
+An entry is a folder that appears whole or not at all, and is checked against its own checksums when it is opened.
+A large file is hashed again only if it has been written to since it was last checked.
+A process holds a lease on the entries that it uses, so that pruning, by any process, leaves them.
+"""
+
+import json
+import os
+import re
+import stat
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple, TypedDict, TypeVar
+
+import numpy as np
+import pandas as pd
+import pooch
+from filelock import FileLock, Timeout
+
+from normprobe.digest import digest
+from normprobe.errors import ParameterError, warn
+from normprobe.storage import atomic, file_sha256, fingerprint, remove, write_json
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+_to_forget: ContextVar[list[dict]] = ContextVar("to_forget")
+FOLDER = "in-use"
+RECEIPT, ROWS = "receipt.json", "rows.parquet"
+LIMIT = "NORMPROBE_CACHE_LIMIT"
+_NAME = re.compile(r"(?P<partial>\.partial-\w{6}-\d+-\w{8}-(old-)?)?(?P<key>[0-9a-f]{20}(-\w+)?)")
+LARGE = 2**20  # bytes
+
+
+def recall(known: dict[K, V], keys: Sequence[K], compute: Callable[[list[K]], Iterable[V]]) -> list[V]:
+    """The value of each key. Those that `known` lacks are computed in one call, and added to it."""
+    _to_forget.get([]).append(known)
+    if new := [key for key in dict.fromkeys(keys) if key not in known]:
+        known.update(zip(new, compute(new), strict=True))
+    return [known[key] for key in keys]
+
+
+@contextmanager
+def forgetting() -> Iterator[None]:
+    """When the block ends, empty every memo that it used, so that a model's memory does not grow with its input."""
+    token = _to_forget.set([])
+    try:
+        yield
+    finally:
+        for known in _to_forget.get():
+            known.clear()
+        _to_forget.reset(token)
+
+
+def _gate(root: Path) -> FileLock:
+    """Held to lease and to prune, so that no entry goes between being leased and being opened."""
+    return FileLock(root / FOLDER / "gate.lock")
+
+
+def _withdraw(listing: Path, lock: FileLock) -> None:
+    with suppress(OSError):
+        listing.unlink(missing_ok=True)
+    lock.release(force=True)
+    with suppress(OSError):
+        listing.with_suffix(".lock").unlink()
+
+
+class Lease:
+    """A list of the entries in use, beside a lock that its process holds. If the lock is free, the process died."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._leased = root, set[Path]()
+        self._listing = root / FOLDER / f"{uuid.uuid4().hex}.lease"
+        self._lock = FileLock(self._listing.with_suffix(".lock"), thread_local=False)
+        self.close = weakref.finalize(self, _withdraw, self._listing, self._lock)
+
+    def add(self, entry: Path) -> None:
+        """A cache that cannot be written is still read, without a lease."""
+        if entry not in self._leased:
+            with suppress(OSError), _gate(self._root):
+                self._lock.acquire()
+                with self._listing.open("a") as stream:
+                    print(entry.relative_to(self._root).as_posix(), file=stream)
+                self._leased.add(entry)
+
+
+@contextmanager
+def leased(root: Path) -> Iterator[set[Path]]:
+    """The entries in use. No other can be leased until the block ends."""
+    with _gate(root):
+        entries: set[Path] = set()
+        for listing in (root / FOLDER).glob("*.lease"):
+            try:
+                (lock := FileLock(listing.with_suffix(".lock"))).acquire(blocking=False)
+            except Timeout:
+                with suppress(FileNotFoundError):
+                    entries.update(root / line for line in listing.read_text().splitlines())
+            else:
+                _withdraw(listing, lock)
+        yield entries
+
+
+def parse_size(text: str, source: str) -> int:
+    """In bytes. `source` is the option or variable that gave it. A number without a unit is a slip, unless it is 0."""
+    from pydantic import ByteSize, TypeAdapter
+
+    with suppress(ValueError):
+        if text.strip() == "0" or re.fullmatch(r"[\d.]+ ?[kmgt]i?b", text.strip().lower()):
+            return int(TypeAdapter(ByteSize).validate_python(text))
+    raise ParameterError(f"{source}: expected a size such as 10GB or 500MB, got {text!r}")
+
+
+def in_units(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def cache_limit() -> int | None:
+    return parse_size(text, LIMIT) if (text := os.environ.get(LIMIT)) else None
+
+
+class Entry(NamedTuple):
+    path: Path
+    kind: str
+    size: int
+    used: float  # when it was last opened or written
+    stays: bool  # rows, which are small and spare all retraining, and downloads, which may have been put there by hand
+    target: Path  # the entry that it is, or is being written to become
+
+
+def _entry(root: Path, folder: Path, target: Path, stays: bool = False) -> Iterator[Entry]:
+    """Nothing if the folder goes while it is being read."""
+    with suppress(FileNotFoundError):
+        files = {path: path.lstat() for path in folder.rglob("*") if not path.is_dir()}
+        used = max(status.st_mtime for status in [folder.stat(), *files.values()])
+        kind = (folder if stays else folder.parent).relative_to(root).as_posix()
+        stays = stays or (folder == target and set(files) == {folder / ROWS, folder / RECEIPT})
+        yield Entry(folder, kind, sum(status.st_size for status in files.values()), used, stays, target)
+
+
+def entries(root: Path) -> list[Entry]:
+    """Least recently used first. A folder is ours only if a key names it and it is scratch or has a receipt."""
+    found = list(_entry(root, root / "data", root / "data", stays=True))
+    for folder in [*root.glob("*/*"), *root.glob("scratch/*/*")]:
+        if (name := _NAME.fullmatch(folder.name)) and folder.is_dir() and not folder.is_symlink():
+            is_scratch = folder.parent.parent == root / "scratch"
+            if is_scratch or name["partial"] or (folder / RECEIPT).is_file():
+                found += _entry(root, folder, folder.with_name(name["key"]))
+    return sorted(found, key=lambda entry: entry.used)
+
+
+def keep_private(root: Path, kind: str) -> None:
+    """Make a kind's folder, for its owner alone. So is the cache's, unless that holds other things too."""
+    (root / kind).mkdir(0o700, parents=True, exist_ok=True)
+    ours = {root / kind}
+    if root.stat().st_mode & 0o077:
+        ours |= {root / entry.kind.partition("/")[0] for entry in entries(root)}
+        is_only_ours = {*root.iterdir()} <= ours | {root / name for name in ("in-use", "exports", "scratch")}
+        ours |= {root} if is_only_ours and not root.stat().st_mode & stat.S_ISVTX else set()
+    for folder in ours:
+        with suppress(OSError):
+            folder.chmod(folder.stat().st_mode & 0o7700)
+
+
+def discard(entry: Entry) -> None:
+    """The receipt goes last, so that what a kill leaves is still known to be ours."""
+    for path in [path for path in entry.path.glob("*") if path.name != RECEIPT]:
+        remove(path)
+    remove(entry.path)
+
+
+def prune(root: Path, limit: int) -> int:
+    """Remove entries until the cache fits or nothing more may go, and return its size."""
+    found = entries(root)
+    if (size := sum(entry.size for entry in found)) > limit:
+        with leased(root) as in_use:
+            for entry in found:
+                if size > limit and not entry.stays and entry.target not in in_use:
+                    discard(entry)
+                    size -= 0 if entry.path.exists() else entry.size
+    return size
+
+
+def clear(root: Path) -> int:
+    """Remove all that may hold a user's text, which is all but the downloads. Returns how many entries are left."""
+    with leased(root) as in_use:
+        for entry in entries(root):
+            if entry.kind != "data" and entry.target not in in_use:
+                discard(entry)
+    return sum(entry.kind != "data" for entry in entries(root))
+
+
+class Receipt(TypedDict):
+    files: dict[str, str]  # the checksum of each
+    large: dict[str, list[int]]  # the stamp of each large file: its size and times of change, when it was last hashed
+    seconds: dict[str, float]  # what it took to make this entry, and each entry that it was made from
+
+
+def key_of(code: object, *parts: object) -> str:
+    """A key from the function that makes an entry, or a list of them, and the JSON-like values that it depends on."""
+    return fingerprint(digest(code).hash, *parts)
+
+
+def _inspect(folder: Path, earlier: Mapping[str, Mapping]) -> tuple[dict[str, str], dict[str, list[int]]]:
+    """A receipt's checksums and stamps. A file with the stamp of an `earlier` receipt has that one's checksum."""
+    files, stamps = dict[str, str](), dict[str, list[int]]()
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.name.endswith(RECEIPT):
+            name, status = path.relative_to(folder).as_posix(), path.stat()
+            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            is_unchanged = earlier.get("large", {}).get(name) == stamp
+            files[name] = earlier["files"][name] if is_unchanged else file_sha256(path)
+            stamps |= {name: stamp} if status.st_size >= LARGE else {}
+    return files, stamps
+
+
+def checked_receipt(folder: Path, hash_all: bool = False) -> Receipt | None:
+    """None if the entry is absent or damaged."""
+    try:
+        stored = json.loads((folder / RECEIPT).read_text())
+        files, stamps = _inspect(folder, {} if hash_all else stored)
+        if files != stored["files"]:
+            return None
+        receipt = Receipt(files=files, large=stamps, seconds=dict(stored["seconds"]))
+        if stamps != stored["large"]:  # as after the cache was copied
+            with suppress(OSError):
+                write_json(folder / RECEIPT, receipt)
+        return receipt
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def _touch(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)
+
+
+class Cache:
+    """What is opened is safe from pruning until its job ends or, outside a job, for as long as this object lasts."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.limit = root, cache_limit()
+        self._lease = Lease(root)
+        self._costs: list[dict[str, float]] = [{}]  # one for this run, and one for each entry being built
+        self._built = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """How long the entries used so far took to make, whenever that was."""
+        return sum(self._costs[0].values())
+
+    def scratch(self, kind: str, key: str) -> Path:
+        """A place for an entry's resume points and memos."""
+        keep_private(self.root, "scratch")
+        self._lease.add(folder := self.root / "scratch" / kind / key)
+        _touch(folder)
+        return folder
+
+    def folder(self, kind: str, key: str, build: Callable[[Path], object]) -> Path:
+        """The entry, built first if it is absent or damaged. A second process waits instead of repeating the work."""
+        self._lease.add(folder := self.root / kind / key)
+        if self._open(folder, build):
+            self._prune()
+        _touch(folder / RECEIPT)
+        return folder
+
+    def _open(self, folder: Path, build: Callable[[Path], object]) -> bool:
+        """Whether the entry had to be built or waited for."""
+        keep_private(self.root, folder.parent.name)
+        if (receipt := (found := checked_receipt(folder))) is None:
+            self._lease.add(folder)
+            with FileLock(folder.with_suffix(".lock")):
+                receipt = checked_receipt(folder) or self._build(folder, build)
+        self._costs[-1].update(receipt["seconds"])
+        return found is None
+
+    def _prune(self) -> None:
+        if self.limit is not None and prune(self.root, self.limit) > self.limit:
+            warn(f"the cache's rows and the entries in use take more than {LIMIT}, which is {in_units(self.limit)}")
+
+    def _build(self, folder: Path, build: Callable[[Path], object]) -> Receipt:
+        self._costs.append({})
+        start, built_before = time.monotonic(), self._built
+        try:
+            with atomic(folder) as scratch:
+                scratch.mkdir()
+                build(scratch)
+                own = time.monotonic() - start - (self._built - built_before)
+                self._built += own
+                files, stamps = _inspect(scratch, {})
+                receipt = Receipt(files=files, large=stamps, seconds=self._costs[-1] | {folder.name: own})
+                write_json(scratch / RECEIPT, receipt)
+        finally:
+            self._costs.pop()
+        return receipt
+
+    def frame(self, kind: str, key: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """Rows, which pruning never removes. Those of the kind `job` end the lease on whatever made them."""
+        folder, outer = self.root / kind / key, self._lease
+        self._lease = own = Lease(self.root) if kind == "job" else outer
+        try:
+            is_new = self._open(folder, lambda f: compute().to_parquet(f / ROWS))
+        finally:
+            self._lease = outer
+            if own is not outer:
+                own.close()
+        if is_new and own is not outer:
+            self._prune()
+        return pd.read_parquet(folder / ROWS)
+
+    def array(self, kind: str, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        return np.load(self.folder(kind, key, lambda f: np.save(f / "array.npy", compute())) / "array.npy")
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("NORMPROBE_CACHE") or pooch.os_cache("normprobe")).expanduser()

@@ -1,0 +1,201 @@
+"""What each command does with its arguments. Each imports what it needs, so that the quick ones start quickly."""
+
+import argparse
+import ctypes
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+from normprobe.audit.predictions import PredictionsFile
+from normprobe.cache import (
+    LIMIT,
+    RECEIPT,
+    cache_limit,
+    checked_receipt,
+    clear,
+    default_cache,
+    discard,
+    entries,
+    in_units,
+    leased,
+    parse_size,
+    prune,
+)
+from normprobe.compendium import REFERENCE, from_lib
+from normprobe.errors import NormprobeError, ParameterError, warn
+from normprobe.link.inputs import Inputs
+from normprobe.link.linker import linked_blocks
+from normprobe.link.models import BASELINE
+from normprobe.link.saved import vocabulary_for
+from normprobe.report.tables import spreadsheet_safe
+from normprobe.storage import writing
+
+
+def _options(args: argparse.Namespace, *others: str) -> dict[str, Any]:
+    options = {
+        name: value for name, value in vars(args).items() if name not in ("run", "argv", "model", "force", *others)
+    }
+    return options | {"vocabulary": vocabulary_for(getattr(args, "model", None), args.vocabulary)}
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """What a user's model prints, from Python, from C or from a program that it starts, is not part of our output."""
+    ours, stdout = os.dup(1), sys.stdout
+    stdout.flush()
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(ours, 1)
+        os.close(ours)
+
+
+def normalize(args: argparse.Namespace) -> int:
+    for path in filter(os.path.isfile, filter(None, (args.mentions, args.vocabulary, args.train))):
+        if os.path.samestat(os.stat(path), os.fstat(1)):
+            raise ParameterError(f"standard output is the input {path}; send it to another file")
+    inputs, first = Inputs(**_options(args, "top", "keep_columns", "for_spreadsheet")), True
+    blocks = linked_blocks(inputs, args.model or BASELINE, args.top, args.keep_columns)
+    while True:
+        with _printing_to_stderr():
+            if (block := next(blocks, None)) is None:
+                return 0
+        block = spreadsheet_safe(block) if args.for_spreadsheet else block
+        text = block.to_csv(sep="\t", index=False, header=first, lineterminator="\n")
+        try:
+            with writing("standard output"):
+                sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+                sys.stdout.buffer.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+            return 0
+        first = False
+
+
+def train(args: argparse.Namespace) -> int:
+    from normprobe.link import train as training
+    from normprobe.study.params import load_params
+
+    options = _options(args, "mentions", "out", "profile", "encoder", "false_rejection", "seed")
+    params = load_params(
+        profile=args.profile,
+        triplet_encoders=args.encoder and [args.encoder],
+        pooling=args.pooling,
+        false_rejection=args.false_rejection,
+        seeds=[args.seed],
+    )
+    inputs = Inputs(() if args.mentions is None else args.mentions, **options)
+    findings = training.train(inputs, args.out, params, args.force)
+    print(*findings, "To use it: " + shlex.join(["normprobe", "normalize", "MENTIONS", "--model", args.out]), sep="\n")
+    return 0
+
+
+def audit(args: argparse.Namespace) -> int:
+    from normprobe.audit.job import Audit
+
+    if not args.out and not args.export:
+        raise ParameterError("audit needs --out DIR, or --export FILE")
+    theirs = [name for name in vars(args) if name.startswith("predictions_")]
+    job = Audit(**_options(args, "out", "export", "predictions", "compare", "resume", "fail_under", "fail_on", *theirs))
+    if args.export:
+        job.export(args.export, args.force)
+        print(f"{len(job.texts):,} mentions are in {args.export}. Link them, then rerun with --predictions FILE.")
+        return 0
+    reading = {name.removeprefix("predictions_"): getattr(args, name) for name in theirs}
+    files = [PredictionsFile(path, **reading, unless_unicode=args.encoding) for path in args.predictions]
+    models = [*files, *filter(None, [args.model])] or [BASELINE]
+    command = shlex.join(["normprobe", *args.argv])
+    with _printing_to_stderr():
+        report = job.run(*models, *args.compare, out=args.out, resume=args.resume, force=args.force, command=command)
+    print(*report.verdict, Path(args.out) / "report.html", sep="\n")
+    if args.fail_under is None:
+        return 0
+    measure, value = report.headline(args.fail_on)
+    if (args.fail_on, measure) == ("auto", "stability"):
+        warn("there are no gold ids, so --fail-under tests stability; if the file has some, name them with --id-column")
+    if measure == "stability" and report.indifference:
+        print(f"failed: {report.indifference}, so its stability means nothing", file=sys.stderr)
+        return 1
+    if value < args.fail_under:
+        print(f"failed: {measure} is {value:.4f}, under {args.fail_under:g}", file=sys.stderr)
+    return int(value < args.fail_under)
+
+
+def _check(root: Path) -> int:
+    """Returns the number of damaged entries."""
+
+    finished = [entry for entry in entries(root) if entry.path == entry.target and (entry.path / RECEIPT).exists()]
+    damaged = [entry for entry in finished if not checked_receipt(entry.path, hash_all=True) and entry.path.exists()]
+    for entry in damaged:
+        with leased(root) as in_use:
+            if entry.target not in in_use:
+                discard(entry)
+        print(f"damaged, {'and could not be removed yet' if entry.path.exists() else 'and removed'}: {entry.path}")
+    print(f"{len(finished) - len(damaged)} of {len(finished)} entries are whole")
+    return len(damaged)
+
+
+def cache(args: argparse.Namespace) -> int:
+    """Exits with 1 if an entry was damaged, or if the cache cannot be made as small or as empty as asked."""
+
+    root, limit = (args.cache or default_cache()).expanduser(), cache_limit()
+    target = None if args.prune is None else parse_size(args.prune, "--prune")
+    if args.cache and not root.is_dir():
+        raise NormprobeError(f"--cache: {root} is not a folder")
+    damaged = _check(root) if args.check else 0
+    if left := clear(root) if args.clear and root.is_dir() else 0:
+        print(f"{left:,} entries are in use or read-only, and may still hold your text")
+    if target is not None:
+        before = sum(entry.size for entry in entries(root))
+        print(f"removed {in_units(max(0, before - prune(root, target)))}")
+    found = entries(root)
+    for kind in sorted({entry.kind for entry in found}):
+        some = [entry for entry in found if entry.kind == kind]
+        note = "  never pruned" * all(entry.stays for entry in some)
+        print(f"{kind:20}{len(some):6,}{in_units(sum(entry.size for entry in some)):>11}{note}")
+    size = sum(entry.size for entry in found)
+    print(f"{in_units(size)} in {root}; {LIMIT} is {'not set' if limit is None else in_units(limit)}")
+    if is_over := bool(target and size > target):
+        print(f"over {args.prune}: what is left is rows, downloads, in use or read-only")
+    return int(bool(damaged or left) or is_over)
+
+
+def reproduce(args: argparse.Namespace) -> int:
+    from normprobe.study import jobs, params
+    from normprobe.study import reproduce as running
+
+    flags = {
+        name: getattr(args, name)
+        for name in ("profile", "out", "cache", "replay", "rows_folder", "corpus", "model", "force")
+        if getattr(args, name)
+    }
+    overrides = (params.read_params_file(args.file) if args.file else {}) | dict(args.parameter) | flags
+    if args.dry_run:
+        print(jobs.dry_run(running.declared(args.notebooks, overrides)[0]))
+    else:
+        print(running.reproduce(args.notebooks, overrides, args.store, args.workers, args.scheduler))
+    return 0
+
+
+def verify(args: argparse.Namespace) -> int:
+    from normprobe.study.verify import verify
+
+    only = args.only and args.only.split(",")
+    lines, agrees = verify(args.folder, args.reference or REFERENCE, only, args.tolerance, args.notebooks, args.exact)
+    print(*lines, sep="\n")
+    return 0 if agrees else 1
+
+
+def claims(args: argparse.Namespace) -> int:
+
+    with suppress(BrokenPipeError):
+        sys.stdout.buffer.write(from_lib("claims").claims_page(args.folder or REFERENCE).encode())
+    return 0

@@ -1,0 +1,49 @@
+"""Where the compendium is, in a checkout or inside the installed package, and the one way to load its `lib`.
+
+Many users have a `lib` of their own. So ours takes that name only in a notebook's kernel, and a private one elsewhere.
+"""
+
+import sys
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+PACKAGE = Path(__file__).resolve().parent
+INSTALLED = (PACKAGE / "bundle").is_dir()
+ROOT = PACKAGE / "bundle" if INSTALLED else PACKAGE.parents[1]
+LIB, NOTEBOOKS, PARAMS, REFERENCE = ROOT / "lib", ROOT / "notebooks", ROOT / "params", ROOT / "figures" / "cpu"
+PRIVATE_NAME = "_normprobe_lib"
+
+
+def default_out(profile: str) -> Path:
+    """Independent of the working folder in a checkout, since papermill and Jupyter start in different ones."""
+    return (Path.cwd() if INSTALLED else ROOT) / "figures" / profile
+
+
+def is_lib(name: str) -> bool:
+    """Is the module that was imported by this name the compendium's `lib`?"""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return file is not None and name in ("lib", PRIVATE_NAME) and Path(file).resolve().parent == LIB
+
+
+def load_lib_as(name: str) -> None:
+    """Make the compendium's `lib` importable by this name, in this process alone."""
+    if not is_lib(name):
+        for other in [module for module in sys.modules if module.partition(".")[0] == name]:
+            del sys.modules[other]
+        spec = spec_from_file_location(name, LIB / "__init__.py")
+        assert spec and spec.loader
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+
+
+def lib_name() -> str:
+    """The name by which this process imports the compendium's `lib`."""
+    load_lib_as(name := "lib" if is_lib("lib") else PRIVATE_NAME)
+    return name
+
+
+def from_lib(module: str) -> ModuleType:
+    """A module of the compendium's, such as `corpora.catalog`."""
+    return import_module(f"{lib_name()}.{module}")

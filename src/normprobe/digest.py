@@ -1,0 +1,174 @@
+"""A digest of the code behind a cache entry, so that an entry never outlives the code that made it.
+
+Something defined in normprobe or `lib` stands for its module and all that this imports, without comments or docstrings.
+A notebook's or a reader's own function or class stands for its bytecode,
+ and for the whole value of whatever it names or holds.
+"""
+
+import ast
+import dis
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from normprobe.compendium import LIB, PACKAGE, is_lib
+from normprobe.storage import file_sha256, fingerprint
+
+FOLDERS = {"normprobe": PACKAGE, "lib": LIB}
+# These move, check or show results, and cannot change one. Parameters enter a key by their values.
+INERT = re.compile(r"\w+\.(cache|compendium|digest|errors|progress|(link\.)?params|study\.(?!measure)\w+)")
+_BOOKKEEPING = re.compile(r"__\w+__|_abc_impl")  # what Python itself keeps in a class or a module
+_WRAPPERS: dict[type, tuple[str, ...]] = {  # and the attributes that hold what they wrap
+    partial: ("func", "args", "keywords"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+    cached_property: ("func",),
+    MethodType: ("__func__", "__self__"),
+}
+
+
+class Digest(NamedTuple):
+    hash: str
+    attributes: frozenset[str]  # every `name` in a `params.name` of that code, among other names
+
+
+def _ours(module: str) -> str:
+    """The module's usual name, if it is normprobe's or the compendium's. Otherwise empty."""
+    top, dot, rest = module.partition(".")
+    return module if top == "normprobe" else f"lib{dot}{rest}" if is_lib(top) else ""
+
+
+def _path(module: str) -> Path | None:
+    top, *rest = module.split(".")
+    stem = FOLDERS[top].joinpath(*rest)
+    return next((path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None)
+
+
+@cache
+def _read(module: str) -> tuple[Digest, list[str]]:
+    """The digest of one module's own text, and the modules of ours that it imports."""
+    if INERT.fullmatch(module) or not (path := _path(module)):
+        return Digest("", frozenset()), []
+    tree, imports, attributes = ast.parse(path.read_bytes()), [], set()
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            if source.partition(".")[0] in FOLDERS:
+                imports += [source, *filter(_path, (f"{source}.{alias.name}" for alias in node.names))]
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith("params"):
+            attributes.add(node.attr)
+    return Digest(fingerprint(ast.dump(tree)), frozenset(attributes)), imports
+
+
+@cache
+def _module_digest(module: str) -> Digest:
+    reached, frontier = set[str](), {module}
+    while frontier:
+        reached |= frontier
+        frontier = {imported for name in frontier for imported in _read(name)[1]} - reached
+    parts = [_read(name)[0] for name in sorted(reached)]
+    return Digest(fingerprint([part.hash for part in parts]), frozenset().union(*(part.attributes for part in parts)))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def digest(*things: object) -> Digest:
+    """Of functions, classes, modules and values."""
+    seen, attributes = dict[int, tuple[int, object]](), set[str]()
+
+    def describe_function(function: FunctionType) -> object:
+        codes = list(_nested(function.__code__))
+        attributes.update(names := [name for code in codes for name in code.co_names])
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        loaded = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+        constants = [c for code in codes for c in code.co_consts if not isinstance(c, CodeType)]
+        named = {name: function.__globals__[name] for name in loaded if name in function.__globals__}
+        enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+        values = [[c for c in constants if c not in (None, function.__doc__)], named, enclosed, vars(function)]
+        imported = [_file_hash(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
+        defaults = [function.__defaults__, function.__kwdefaults__]
+        return [code.co_code.hex() for code in codes], names, imported, describe(values + defaults)
+
+    def describe(thing: Any) -> object:
+        if type(thing) in (str, int, float, bool, bytes, type(None)):
+            return repr(thing)
+        if isinstance(thing, list | tuple):
+            return [describe(item) for item in thing]
+        if isinstance(thing, Mapping):
+            return describe(list(thing.items()))
+        if isinstance(thing, set | frozenset):
+            return sorted(map(str, map(describe, thing)))
+        if holds := next((names for kind, names in _WRAPPERS.items() if isinstance(thing, kind)), None):
+            return describe([getattr(thing, name) for name in holds])
+        if not isinstance(thing, FunctionType | type | ModuleType) and hasattr(type(thing), "cache_info"):
+            return describe(thing.__wrapped__)
+        is_code = isinstance(thing, FunctionType | type | ModuleType)
+        module = getattr(
+            thing if is_code else type(thing), "__name__" if isinstance(thing, ModuleType) else "__module__"
+        )
+        module = module or ""
+        if (ours := _ours(module)) and (is_code or INERT.fullmatch(ours) or hasattr(thing, "key")):
+            attributes.update(_module_digest(ours).attributes)
+            name = ours if isinstance(thing, ModuleType) else thing.__name__ if is_code else ""
+            return _module_digest(ours).hash, name or bool(INERT.fullmatch(ours)) or thing.key
+        if _is_library(module):
+            return (thing.__name__, _file_hash(module)) if is_code else _value_hash(thing)
+        if id(thing) in seen:
+            return seen[id(thing)][0]
+        seen[id(thing)] = len(seen), thing
+        if isinstance(thing, FunctionType):
+            return describe_function(thing)
+        slots = [] if is_code else getattr(thing, "__slots__", ())
+        members = {**getattr(thing, "__dict__", {}), **{name: getattr(thing, name, None) for name in slots}}
+        members = {n: v for n, v in members.items() if isinstance(v, FunctionType) or not _BOOKKEEPING.fullmatch(n)}
+        return describe([thing.__bases__ if isinstance(thing, type) else type(thing), members])
+
+    return Digest(fingerprint(describe(things)), frozenset(attributes))
+
+
+def _value_hash(thing: Any) -> str:
+    """Of every byte of an array, table or other object of a library's, and of the file that a path names."""
+    import joblib
+
+    if isinstance(thing, Path) and thing.is_file():
+        return file_sha256(thing)
+    if hasattr(thing, "state_dict") or hasattr(thing, "detach"):  # torch pickles a tensor with its address
+        tensors = thing.state_dict() if hasattr(thing, "state_dict") else {"": thing}
+        with suppress(AttributeError, TypeError):
+            thing = {name: tensor.detach().cpu().double().numpy() for name, tensor in tensors.items()}
+    try:
+        return joblib.hash(thing)
+    except Exception:  # a lock or an open file cannot be pickled, and each says so in its own way
+        return repr(thing)
+
+
+@cache
+def _file_hash(module: str) -> str:
+    """For code that is not followed: an installed package's, or that of an import inside a function."""
+    if ours := _ours(module):
+        return _module_digest(ours).hash
+    with suppress(ImportError, ValueError):
+        spec = None if module.partition(".")[0] in sys.stdlib_module_names else find_spec(module)
+        return file_sha256(Path(spec.origin)) if spec and spec.has_location and spec.origin else ""
+    return ""
+
+
+def _is_library(module: str) -> bool:
+    """Is this module part of Python or of an installed package? Their code is not followed."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module != "__main__" and (module.partition(".")[0] in sys.stdlib_module_names or "-packages" in file)

@@ -1,0 +1,296 @@
+"""From a table's rows to text: what each cell says, which row is the header, and which column plays each role."""
+
+import ast
+import datetime
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from normprobe.errors import Doubts, InputError, advice
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = rf"{_QUOTED}|(?<![\w.])\d+(?:\.0)?(?![\w.])"
+_PRINTED_LIST = re.compile(rf"(?:[\[{{]|c?\()\s*(?:(?:{_ITEM})[,\s]*)*[\]}})]")
+_ROUNDED = re.compile(r"(?<![\w.])\d(?:[.,]\d+)?E\+\d+\b", re.IGNORECASE)
+_PLAIN_ID = re.compile(r"[\w:.]*")
+_LISTS = list | tuple | set | np.ndarray
+HEADER_WITHIN = 50  # rows that are not empty
+
+
+class Unreadable(str):
+    """Stands for a cell whose text is lost, and says why. It is an error only in a column that is used."""
+
+
+def as_cell(value: object) -> str:
+    """A value from a workbook, JSON or a DataFrame. A list's items are joined by `|`."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, _LISTS):
+        if any(isinstance(item, _LISTS) for item in value):
+            return Unreadable("expected text or a list of it, not nested lists")
+        items = [as_cell(item) for item in (sorted(value, key=str) if isinstance(value, set) else value)]
+        return next((item for item in items if isinstance(item, Unreadable)), "|".join(items))
+    if isinstance(value, dict):
+        return Unreadable("expected text, not an object")
+    if pd.isna(value):
+        return ""
+    if isinstance(value, datetime.date | datetime.time):
+        return Unreadable(f"the spreadsheet turned this cell into a date ({value}); format the column as text")
+    if isinstance(value, float) and value.is_integer():
+        lost = Unreadable(f"{value:g} lost digits as a number; store it as text")
+        return str(int(value)) if abs(value) < 1e15 else lost
+    return str(value)
+
+
+def tidy(cell: str) -> str:
+    """With single spaces, and without the `="…"` that makes a spreadsheet keep the zeros of 007."""
+    if isinstance(cell, Unreadable):
+        return cell
+    if not cell.isascii() and re.search("[\ud800-\udfff]", cell):
+        return Unreadable("the text holds half of a Unicode character")
+    text = " ".join(cell.replace("\0", "").replace("\u200b", "").split())
+    return text[2:-1] if len(text) > 2 and text.startswith('="') and text.endswith('"') else text
+
+
+def _unquoted(item: str) -> str:
+    with warnings.catch_warnings(action="ignore"):  # about a backslash that Python would not have written
+        try:
+            return str(ast.literal_eval(item)) if item[0] in "'\"" else item
+        except (SyntaxError, ValueError):
+            return item[1:-1]
+
+
+def tidy_list(cell: str) -> str:
+    """A cell of several values, joined by `|`. They may be on separate lines, or a list as Python or R prints it."""
+    if isinstance(cell, Unreadable):
+        return cell
+    if _PRINTED_LIST.fullmatch(cell.strip()):
+        return tidy("|".join(map(_unquoted, re.findall(_ITEM, cell))))
+    return tidy(cell.strip().replace("\n", "|"))
+
+
+def tidy_ids(cell: str) -> str:
+    if _PLAIN_ID.fullmatch(cell):
+        return cell
+    ids = tidy_list(cell)
+    if "+" in ids and (rounded := _ROUNDED.search(ids)):
+        return Unreadable(f"the id {rounded[0]} has lost digits to scientific notation; save the column as text")
+    return ids
+
+
+class Row(NamedTuple):
+    line: int  # 0 for the keys of JSON objects or the columns of a DataFrame, which are a header for certain
+    cells: Sequence[str]
+    written: str = ""  # the line itself, if a comma or a semicolon separates its cells
+    values: Sequence[object] | Mapping[str, object] = ()  # of a workbook's, DataFrame's or JSON row, before it was text
+
+
+@dataclass
+class Cursor:
+    """Where the reading of a table stands: its header, the place of each role under it, and the latest row."""
+
+    header: Sequence[str] = ()  # empty until a table's row is read; its names are empty if the table has no header
+    places: Mapping[str, int] = field(default_factory=dict)
+    row: Row = Row(0, ())
+
+
+@dataclass(frozen=True)
+class Column:
+    header: str  # the usual one
+    names: Sequence[str]  # headers that mean it, as space-separated groups; an earlier group wins
+    required: bool = True
+    chosen: str | None = None  # the user's header or 1-based number; "none" says that there is no such column
+    read: Callable[[str], str] = tidy
+    resembles: str = ""  # a pattern for other headers that might be meant; passing over one of them is reported
+    option: str = ""  # the command-line option that names it, after the file's prefix
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a user may have to say about a file that is ambiguous."""
+
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header: bool = True
+    prefix: str | None = ""  # of those options on the command line; None for a file that takes no options
+    cursor: Cursor | None = None  # is kept up to date, for a caller that wants more than the columns with roles
+
+    def naming(self, column: Column) -> str:
+        """How a user says which column plays a role."""
+        if self.prefix is None or not column.option:
+            return f"make it the only one headed `{column.header}`"
+        return f"give its name or number with --{self.prefix}{column.option}"
+
+
+Columns = Mapping[str, Column]  # by role
+Record = tuple[int, dict[str, str]]  # a line number, and the cell for each role
+
+
+def plain(header: str) -> str:
+    """A header without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", header.casefold())
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def named_at(headers: Sequence[str], column: Column) -> list[int]:
+    """The places of the plain headers that mean this column."""
+    if column.chosen:
+        return [at for at, header in enumerate(headers) if header == plain(column.chosen)]
+    for group in map(str.split, column.names):
+        if found := [at for at, header in enumerate(headers) if header in group or header.removesuffix("s") in group]:
+            return found
+    return []
+
+
+def count_named(row: Row, columns: Columns) -> int:
+    headers = list(map(plain, row.cells))
+    return len({at for column in columns.values() for at in named_at(headers, column)[:1]})
+
+
+def find_header(rows: Sequence[Row], columns: Columns) -> Row:
+    """The first row of several cells that names the required columns, or else the one that names most."""
+    required = {role: column for role, column in columns.items() if column.required}
+    for row in rows:
+        if _filled(row) > 1 and count_named(row, required) == len(required):
+            return row
+    by_number = any((column.chosen or "").isdecimal() for column in columns.values())
+
+    def fit(row: Row) -> tuple[int, bool, bool]:
+        named = count_named(row, columns)
+        return named, bool(named or by_number) and _filled(row) > 1, "mention" in map(plain, row.cells)
+
+    return max(rows, key=fit)
+
+
+class _Table:
+    """A header, with the place of each role under it."""
+
+    def __init__(self, source: Path | str, header: Row, columns: Columns, layout: Layout) -> None:
+        self.source, self.header, self.columns, self.layout = source, header, columns, layout
+        self.headers = [plain(cell) if layout.header else "" for cell in header.cells]
+        self.places: dict[str, int] = {}
+        for role, column in sorted(columns.items(), key=lambda item: item[1].chosen is None):
+            if column.chosen != "none":
+                self._place(role, column)
+        self._names = set(self.headers) - {""}
+        first = self.headers[next(iter(self.places.values()))]
+        self._is_first_name = re.compile(r"[\W_]*".join(["", *first[:40]]), re.IGNORECASE).match  # rules out most rows
+
+    def _place(self, role: str, column: Column) -> None:
+        line, cells, *_ = self.header
+        found = named_at(["" if at in self.places.values() else h for at, h in enumerate(self.headers)], column)
+        if not found and column.chosen and column.chosen.isdecimal() and 0 < int(column.chosen) <= len(cells):
+            found = [int(column.chosen) - 1]
+        if len(found) > 1:
+            options = " or ".join(f"{cells[at]!r} (column {at + 1})" for at in found)
+            raise InputError(self.source, line, f"the {role} could be {options}; {self.layout.naming(column)}")
+        if found:
+            self.places[role] = found[0]
+        elif column.required or column.chosen:
+            seen = ", ".join(repr(cell[:40]) for cell in cells[:12] if cell)
+            cause = f"no {role} column among {seen}; {self.layout.naming(column)}"
+            fix = advice(self.layout.prefix, "no-header")
+            raise InputError(self.source, line, f"{cause}, and {fix} if the first row is data")
+
+    def doubt_other_columns(self, doubts: Doubts) -> None:
+        others = [at for at, cell in enumerate(self.header.cells) if at not in self.places.values() and cell.strip()]
+        for role, column in self.columns.items():
+            if column.resembles and not column.chosen and not (column.read is tidy_ids and role in self.places):
+                alike = [self.header.cells[at] for at in others if re.search(column.resembles, self.headers[at])]
+                if alike:
+                    cause = f"a column is not read; if it holds the {role}, {self.layout.naming(column)}"
+                    doubts.add(self.header.line, cause, ", ".join(alike))
+
+    def is_repeated_by(self, row: Row) -> bool:
+        """Is this the header again, as when exports are pasted together? In another order, it is an error."""
+        if len(self._names) < 2 or not any(map(self._is_first_name, row.cells)):
+            return False
+        if "".join(row.cells[len(self.headers) :]).strip():  # too wide, which `record` reports
+            return False
+        again = [plain(cell) for cell in row.cells]
+        names = set(again) - {""}
+        if len(names) < 2 or not (names <= self._names or names >= self._names):
+            return False
+        if any(name != header for name, header in zip(again, self.headers, strict=False) if name):
+            raise InputError(self.source, row.line, "is a second header, with other columns; split the file there")
+        return True
+
+    def _cut_by_separator(self, row: Row, at: int) -> bool:
+        """Does the cell after this one read like the rest of it, as in `headache, tension type`?"""
+        cell, rest = row.cells[at], row.cells[at + 1].strip()
+        if not re.search(r"[a-z]{3}|\w \w", rest) or re.fullmatch(r"\S+[:_]\S+|null|none|nan|nil", rest):
+            return False
+        spaced = any(f"{cell}{mark} {rest}" in row.written and f"{mark} " not in self.header.written for mark in ",;")
+        is_id = any(self.columns[role].read is tidy_ids for role, place in self.places.items() if place == at + 1)
+        worded = re.match(r"[^|;,]*[a-z]{2} \w|[\dNO']+-", rest)
+        return spaced or (is_id and bool(worded) and f"{cell},{rest}" in row.written)
+
+    def record(self, row: Row, doubts: Doubts) -> Record:
+        line, cells, written, _ = row
+        if len(cells) > len(self.headers) and "".join(cells[len(self.headers) :]).strip():
+            fix = f"quote text that holds the separator, or {advice(self.layout.prefix, 'separator')}"
+            if self.layout.header:
+                cause = f"has {len(cells)} fields, but the header has {len(self.headers)}"
+                raise InputError(self.source, line, f"{cause}; {fix}")
+            doubts.add(line, f"has more fields than the first row, and they are not read; {fix}", written)
+        if cursor := self.layout.cursor:
+            cursor.header = self.header.cells if self.layout.header else self.headers
+            cursor.places, cursor.row = self.places, row
+        record = {}
+        for role, at in self.places.items():
+            column = self.columns[role]
+            record[role] = cell = column.read(cells[at]) if at < len(cells) else ""
+            if isinstance(cell, Unreadable):
+                raise InputError(self.source, line, str(cell))
+            suspect = at + 1 < len(cells) and (" " in cells[at + 1] or "-" in cells[at + 1] or '"' in written)
+            if suspect and written and cell and column.read is not tidy_ids and self._cut_by_separator(row, at):
+                doubts.add(line, f"the separator may have cut the {role} short; if so, put it in quotes", written)
+        return line, record
+
+
+def _not_empty(rows: Iterable[Row], doubts: Doubts) -> Iterator[Row]:
+    """An empty line of a file means nothing. An empty item of a list does, since the rows after it move up."""
+    keyed = False
+    for row in rows:
+        keyed = keyed or row.line == 0
+        if "".join(row.cells).strip():
+            yield row
+        elif keyed and row.line:
+            doubts.add(row.line, "is empty, and is left out")
+
+
+def records(source: Path | str, rows: Iterable[Row], columns: Columns, layout: Layout) -> Iterator[Record]:
+    """The wanted cells of each row under the header, a row at a time. Whatever text is passed over is reported."""
+    doubts = Doubts(source)
+    rows = _not_empty(rows, doubts)
+    if not (first := list(islice(rows, HEADER_WITHIN))):
+        raise InputError(source, None, "is empty")
+    header = find_header(first, columns) if layout.header and first[0].line else first[0]
+    table = _Table(source, header, columns, layout)
+    table.doubt_other_columns(doubts)
+    for row in first[: first.index(header)]:
+        if not row.cells[0].startswith("#"):
+            doubts.add(row.line, f"is above the header on line {header.line}, and is not read", " ".join(row.cells))
+    for row in chain(first[first.index(header) + (layout.header or not header.line) :], rows):
+        if row.line == 0:  # more keys have turned up
+            earlier, table = table.places, _Table(source, row, columns, layout)
+            for role in (role for role, at in earlier.items() if table.places[role] != at):
+                raise InputError(source, None, f"two keys could be the {role}; {layout.naming(columns[role])}")
+            continue
+        if header.line and table.is_repeated_by(row):
+            doubts.add(row.line, "repeats the header, and is not read")
+        else:
+            yield table.record(row, doubts)
+    doubts.warn()

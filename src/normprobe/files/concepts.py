@@ -1,0 +1,147 @@
+"""A user's own vocabulary: which format it is in, and a table's rows as concepts."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from normprobe.errors import Doubts, InputError, warn
+from normprobe.files.columns import Column, Layout, Record, records, tidy, tidy_ids, tidy_list
+from normprobe.files.mentions import CONCEPT_ID, Source
+from normprobe.files.published import (
+    CTD_HEADER,
+    NAMELESS,
+    collect,
+    distinct,
+    limited,
+    read_ctd,
+    read_dictionary,
+    read_mesh,
+    read_mrconso,
+    read_obo,
+    read_obo_graph,
+)
+from normprobe.files.sheets import frame_rows, table_records
+from normprobe.files.textfile import MAX_BYTES, InputFile
+from normprobe.files.vocabulary import MISSING, SEVERAL, Concept, Id, Vocabulary, clean_id, parse_id
+
+MAX_TABLE_BYTES = 2**30
+MESH_FILES = "mesh*id_label_mappings.tsv*"
+READERS: Mapping[str, Callable[[InputFile], Vocabulary]] = {
+    "dictionary": read_dictionary,
+    "ctd": read_ctd,
+    "mesh": read_mesh,
+    "obo": read_obo,
+    "obograph": read_obo_graph,
+    "mrconso": read_mrconso,
+}
+_NAMES = (
+    "name conceptname preferredname preferredlabel preflabel canonicalname",
+    "label term preferredterm",
+    "text string",
+)
+_COLUMNS = {
+    "id": Column("id", (*CONCEPT_ID[1:3], "id curie classid", "concept"), read=tidy_ids, option="id-column"),
+    "name": Column("name", _NAMES, read=lambda cell: tidy_list(tidy(cell)), option="name-column"),  # a name may wrap
+    "synonyms": Column(
+        "synonyms", ("synonym aliase alias",), False, read=tidy_list, resembles="synonym|alias", option="synonym-column"
+    ),
+    "parents": Column("parents", ("parent parentid isa broader",), False, read=tidy_ids, option="parent-column"),
+    "alternates": Column("alt_ids", ("altid alternateid alternate",), False, read=tidy_ids, option="alternate-column"),
+    # How SNOMED CT, OMOP and BioPortal mark a row that is no longer in use
+    "active flag": Column("active", ("active",), False),
+    "retired flag": Column("obsolete", ("invalidreason", "obsolete", "isobsolete", "deprecated"), False),
+}
+_HISTORY = {"version": Column("effectiveTime", ("effectivetime",), False), "description": Column("id", ("id",), False)}
+_FALSE = {"0", "0.0", "false", "f", "no", "n"}
+_OWL = r"\s*(<\?xml|<!DOCTYPE|<rdf:RDF|<Ontology|@prefix|@base|PREFIX \w*:|Prefix[(:]|Ontology\()"
+
+
+def _format(file: InputFile) -> str:
+    lines = file.first_lines or [""]
+    if re.match(_OWL, lines[0]) or file.suffix in (".owl", ".ttl", ".rdf"):
+        cause = "is OWL, RDF or other XML, which is not read; use the ontology's OBO or OBO Graphs JSON release"
+        raise file.error(None, cause)
+    if file.suffix == ".obo" or any(re.match(r"format-version:|\[Term\]", line) for line in lines):
+        return "obo"
+    if re.match(r'\s*\{.*?"graphs"\s*:', "".join(lines)):
+        return "obograph"
+    if any(map(CTD_HEADER.match, lines)):
+        return "ctd"
+    patterns = {"mrconso": r"C\w{7}\|[A-Z]{3}\|(?:[^|]*\|){15}", "mesh": r"[CD]\d{6,9}\t[^\t]+\t[^\t]*\t[A-Z]\d"}
+    patterns |= {} if file.suffix == ".csv" else {"dictionary": r"[^\t,;]+?\|\|"}
+    return next((name for name, pattern in patterns.items() if re.match(pattern, lines[0])), "table")
+
+
+def _in_use(rows: list[Record], doubts: Doubts) -> Iterator[Record]:
+    """Without retired rows. A full SNOMED CT release lists each version of a description, and the last one counts."""
+    if rows and {"version", "description", "active flag"} <= rows[0][1].keys():
+        latest = {row["description"]: (line, row) for line, row in sorted(rows, key=lambda found: found[1]["version"])}
+        rows = sorted(latest.values(), key=lambda found: found[0])
+    for line, row in rows:
+        active, retired = (row.get(flag, "").casefold() for flag in ("active flag", "retired flag"))
+        if active in _FALSE or (retired and retired not in _FALSE and retired not in MISSING):
+            doubts.add(line, "is marked inactive, invalid or obsolete, and is left out", row["name"])
+        else:
+            yield line, row
+
+
+def _synonym_joiner(rows: list[Record], doubts: Doubts) -> re.Pattern[str]:
+    """A bar if the column has one anywhere, or else a semicolon outside brackets. Commas are common in names."""
+    cells = [(line, row["synonyms"]) for line, row in rows if row.get("synonyms")]
+    if any("|" in cell for _, cell in cells):
+        return re.compile(r"\|")
+    semicolon = re.compile(r";(?![^();]*\))")
+    if joined := [(line, cell) for line, cell in cells if semicolon.search(cell)]:
+        doubts.add(joined[0][0], "synonyms are split at `;`, since none are joined by `|`", joined[0][1])
+    elif joined := [(line, cell) for line, cell in cells if "," in cell]:
+        doubts.add(joined[0][0], "synonyms are not split at commas; join them with `|`", joined[0][1])
+    return semicolon
+
+
+def _table_concepts(source: Path | str, found: Iterable[Record]) -> Iterator[Concept]:
+    """A concept may take several rows. Its id is kept as first written, and also as corpora spell it."""
+    doubts, spellings = Doubts(source), dict[Id, str]()
+    rows = list(_in_use(list(limited(source, found)), doubts))
+    joiner = _synonym_joiner(rows, doubts)
+    for line, row in rows:
+        names = distinct([*row["name"].split("|"), *joiner.split(row.get("synonyms", ""))])
+        if not row["id"].strip("| ") or not row["name"].strip("| "):
+            raise InputError(source, line, f"the concept has no {'name' if row['id'] else 'id'}")
+        id_ = spellings.setdefault(parse_id(row["id"]), row["id"])
+        parents, alternates = (
+            [part for part in distinct(re.split("[|;,]", row.get(role, ""))) if part.casefold() not in MISSING]
+            for role in ("parents", "alternates")
+        )
+        own = distinct(id_.split("|"))  # a row with several ids is a concept apart, right for any of them
+        id_ = SEVERAL.join(own)
+        alternates = [other for other in map(clean_id, (*own, *alternates)) if other != id_]
+        yield Concept(id_, names, distinct(alternates), tuple(parents))
+    doubts.warn()
+
+
+def read_vocabulary(source: Source | Vocabulary, layout: Layout | None = None, **chosen: str | None) -> Vocabulary:
+    """`chosen` names a table's columns by role: id, name, synonyms, parents, alternates."""
+    if isinstance(source, Vocabulary):
+        return source
+    layout = layout or Layout()
+    layout = replace(layout, prefix="vocabulary-") if layout.prefix == "" else layout
+    chosen = {role: column for role, column in chosen.items() if column}
+    chosen = chosen if layout.header else {"id": "1", "name": "2", **chosen}
+    columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _COLUMNS.items()}
+    if isinstance(source, pd.DataFrame):
+        name = "the vocabulary given"
+        return collect(name, _table_concepts(name, records(name, frame_rows(source), columns, layout)))
+    file = InputFile(source, layout.encoding, MAX_BYTES, layout.prefix)
+    if file.path.is_dir() and (paths := sorted(file.path.glob(MESH_FILES))):
+        return read_mesh(*(InputFile(path, layout.encoding, MAX_BYTES, layout.prefix) for path in paths))
+    if reader := READERS.get(layout.format or ("table" if chosen else _format(file))):
+        vocabulary = reader(file)
+        if count := vocabulary.tally[NAMELESS]:
+            warn(f"{file.name}: terms without a name are left out ({count:,} found)")
+        return vocabulary
+    file.limit = MAX_TABLE_BYTES
+    columns |= _HISTORY if any("effectiveTime" in line for line in file.first_lines[:1]) else {}
+    return collect(file.name, _table_concepts(file.name, table_records(file, layout, columns)))

@@ -1,0 +1,280 @@
+"""Annotated documents in PubTator, BioC and `.concept` files, and the abbreviations that a document defines."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+from xml.etree import ElementTree
+
+from normprobe.errors import Doubts
+from normprobe.files.textfile import MAX_LINE, PACKED, InputFile
+from normprobe.files.vocabulary import parse_gold
+
+_TEXT = re.compile(r"([^|\t]+)\|([A-Za-z_]+)\|(.*)")
+MISPLACED, REPEATED = "offsets that do not give the mention's text", "repeated document"
+MAX_DEPTH = 100  # of XML elements
+MAX_DOCUMENT_BYTES = 4 * MAX_LINE  # of XML
+TEXTLESS = "annotation without text"
+_ID_KEYS = (  # patterns for the infons that hold a concept's id, in lower case; an earlier one wins
+    *("identifier", "concept_?id", "mesh", "omim", "cui", "concept"),
+    *("ncbi ?gene( identifier)?", "ncbi ?taxonomy", ".* identifier", "id"),
+)
+Node = Mapping[str, Any]  # a document, passage, sentence or annotation, as BioC's JSON has it
+_BRACKETED = re.compile(r"(?<=\s)[(\[]\s*([^()\[\];,:]+?)\s*(?:[;,:]\s[^()]*)?[)\]](?!\w)")
+_CLAUSE_END = re.compile(r"[.;:,]\s|\s[(\[]|[)\]]\s")
+_CLOSING = re.compile(r"\s*[);:]")
+_SMALL_WORDS = {"of", "and", "the", "in", "with", "to", "for"}
+
+
+class Annotation(NamedTuple):
+    text: str
+    type: str
+    gold: str | None  # None if the line gives no id
+    line: int
+    start: int | None = None  # in the document's text, if the offsets are right
+
+
+@dataclass
+class Document:
+    id: str
+    text: str = ""
+    annotations: list[Annotation] = field(default_factory=list)
+
+    def content_hash(self) -> int:
+        return hash((self.text, *((mention.text, mention.type, mention.gold) for mention in self.annotations)))
+
+
+def _annotation(file: InputFile, number: int, fields: list[str], document: Document, tally: Counter[str]) -> Annotation:
+    if len(fields) < 4 or not all(re.fullmatch(r"\s*\d{1,12}\s*", offset) for offset in fields[1:3]):
+        raise file.error(number, "expected document, start, end, text, type and id, separated by tabs")
+    if not (text := fields[3].strip()):
+        raise file.error(number, "the mention has no text")
+    start, end = int(fields[1]), int(fields[2])
+    placed = end - start == len(fields[3]) and document.text.startswith(fields[3], start)
+    tally[MISPLACED] += bool(document.text) and not placed
+    gold = parse_gold(fields[5], tally) if len(fields) > 5 and fields[5].strip() else None
+    return Annotation(text, fields[4].strip() if len(fields) > 4 else "", gold, number, start if placed else None)
+
+
+def _documents(file: InputFile, tally: Counter[str]) -> Iterator[Document]:
+    doubts, document, size = Doubts(file.name), None, 0
+    for number, line in file.lines():
+        if not line.strip():
+            continue
+        passage, fields = _TEXT.fullmatch(line), line.rstrip("\t").split("\t")
+        if not passage and (line.startswith("#") or (1 < len(fields) < 4 and not fields[1].strip().isdecimal())):
+            doubts.add(number, "is no title, abstract, mention or relation, and is not read", line)
+            continue
+        id_ = (passage[1] if passage else fields[0]).strip()
+        if document is None or document.id != id_ or (passage and passage[2] == "t"):
+            yield from [document] if document else []
+            document, size = Document(id_), 0
+        if (size := size + len(line)) > MAX_LINE:
+            raise file.error(number, f"the document is longer than the limit of {MAX_LINE:,} characters")
+        if passage:
+            document.text += passage[3] + " "
+        elif len(fields) >= 4 and re.fullmatch(r"[A-Za-z][\w:-]+", fields[1].strip()):
+            tally["relation line"] += 1
+        else:
+            document.annotations.append(_annotation(file, number, fields, document, tally))
+    yield from [document] if document else []
+    doubts.warn()
+
+
+def pubtator_documents(file: InputFile, tally: Counter[str]) -> Iterator[Document]:
+    """The documents, one at a time. Each irregularity is counted in `tally`.
+
+    Where offsets disagree with a mention's text column, the text wins. An exact copy of a document is left out.
+    """
+    first: dict[str, int] = {}
+    for document in _documents(file, tally):
+        if first.get(document.id) == (content := document.content_hash()):
+            tally[REPEATED] += 1
+            tally["mention in a repeated document"] += len(document.annotations)
+        else:
+            tally["document id used again"] += document.id in first
+            first.setdefault(document.id, content)
+            yield document
+
+
+def read_pubtator(path: Path) -> tuple[list[Document], Counter[str]]:
+    """All the documents, and a count of each irregularity met."""
+    tally: Counter[str] = Counter()
+    return list(pubtator_documents(InputFile(path), tally)), +tally
+
+
+def _from_xml(element: ElementTree.Element) -> Node:
+    children = {
+        f"{tag}s": [_from_xml(child) for child in element.findall(tag)] for tag in ("passage", "sentence", "annotation")
+    }
+    infons = {infon.get("key", ""): infon.text for infon in element.findall("infon")}
+    fields = {name: element.findtext(name) for name in ("id", "text", "offset")}
+    return {**children, **fields, "infons": infons, "locations": [at.attrib for at in element.findall("location")]}
+
+
+def _xml_documents(file: InputFile) -> Iterator[Node]:
+    """XML declares its own encoding, so the parser is given bytes unless the user has stated one."""
+    parser: ElementTree.XMLPullParser = ElementTree.XMLPullParser(["start", "end"])
+    open_elements, held = list[ElementTree.Element](), 0
+    pieces: Iterator[str | bytes] = file.text() if file.stated_encoding else file.chunks()
+    for at, piece in enumerate(pieces):
+        if "<!ENTITY" in str(piece):
+            raise file.error(None, "declares XML entities, which BioC does not use")
+        if (held := held + len(piece)) > MAX_DOCUMENT_BYTES:
+            raise file.error(None, f"has a document over the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB")
+        parser.feed(piece if at else piece.lstrip())
+        for event, element in cast(Iterator[tuple[str, ElementTree.Element]], parser.read_events()):
+            if event == "start":
+                open_elements.append(element)
+                if len(open_elements) > MAX_DEPTH:
+                    raise file.error(None, f"is nested deeper than the limit of {MAX_DEPTH} elements")
+            elif open_elements.pop().tag == "document":
+                yield _from_xml(element)
+                held = 0
+                for parent in open_elements[-1:]:
+                    parent.remove(element)
+    parser.close()
+
+
+def _json_documents(file: InputFile) -> Iterator[Node]:
+    root = file.json()
+    for top in root if isinstance(root, list) else root.get("PubTator3", [root]):
+        yield from top.get("documents") or [top]
+
+
+def _add_passage(document: Document, passage: Node, tally: Counter[str]) -> None:
+    shift = len(document.text) - int(passage.get("offset") or 0)
+    document.text += (passage.get("text") or "") + " "
+    for annotation in passage.get("annotations") or ():
+        infons = {key.lower(): str(value or "") for key, value in (annotation.get("infons") or {}).items()}
+        if infons.get("compositerole") == "IndividualMention":
+            tally["part of a composite mention"] += 1
+        elif not (text := (annotation.get("text") or "").strip()):
+            tally[TEXTLESS] += 1
+        else:
+            start = next((int(place["offset"]) + shift for place in annotation.get("locations") or ()), -1)
+            ids = (value for pattern in _ID_KEYS for key, value in infons.items() if re.fullmatch(pattern, key))
+            gold = next((parse_gold(value, tally) for value in ids if value), None)
+            placed = start >= 0 and document.text.startswith(text, start)
+            document.annotations.append(Annotation(text, infons.get("type", ""), gold, 0, start if placed else None))
+    for sentence in passage.get("sentences") or ():
+        _add_passage(document, sentence, tally)
+
+
+def bioc_documents(file: InputFile, tally: Counter[str]) -> Iterator[Document]:
+    is_xml = file.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \r\n\t").startswith(b"<")
+    try:
+        for node in _xml_documents(file) if is_xml else _json_documents(file):
+            document = Document(str(node.get("id")))
+            for passage in [*(node.get("passages") or ()), {"annotations": node.get("annotations")}]:
+                _add_passage(document, passage, tally)
+            yield document
+    except ElementTree.ParseError as error:
+        raise file.error(error.position[0], f"is not well-formed XML ({error})") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise file.error(None, f"is not BioC ({error!r})") from None
+
+
+def _concept_lines(file: InputFile, tally: Counter[str]) -> Iterator[Annotation]:
+    for number, line in file.lines():
+        if line.strip():
+            if len(fields := line.split("||")) != 5 or not fields[3].strip():
+                raise file.error(number, "expected document||start|end||type||mention||id")
+            gold = parse_gold(fields[4], tally) if fields[4].strip() else None
+            yield Annotation(fields[3].strip(), fields[2].strip(), gold, number)
+
+
+def concept_documents(source: InputFile, tally: Counter[str]) -> Iterator[Document]:
+    """One `.concept` file or a folder of them. A `.txt` of the same name is the abstract."""
+    encoding, endings = source.stated_encoding, ("", *PACKED)
+    inside = sorted(path for end in endings for path in source.path.glob(f"*.concept{end}"))
+    files = (InputFile(path, encoding, source.limit, source.prefix) for path in inside)
+    for file in files if source.path.is_dir() else [source]:
+        name = file.path.name.rpartition(".concept")[0] or file.path.name
+        abstracts = [path for end in endings if (path := file.path.with_name(f"{name}.txt{end}")).exists()]
+        pieces = InputFile(abstracts[0], encoding, MAX_LINE, source.prefix).text() if abstracts else ()
+        text = "".join(pieces).replace("\n", " ")
+        annotations = _concept_lines(file, tally)
+        while some := list(islice(annotations, 10_000)):
+            yield Document(name, text, some)
+
+
+def _is_short_form(text: str) -> bool:
+    shaped = len(text) <= 10 and len(text.split()) <= 2 and text[0].isalnum() and not re.search("[=<>%]", text)
+    return shaped and (any(map(str.isupper, text)) or (text.isalpha() and 3 <= len(text) <= 4))
+
+
+def _singular(short: str) -> str:
+    return re.sub(r"(?<=[A-Z]{2})s$", "", short)
+
+
+def _by_initials(letters: str, before: str) -> str | None:
+    """The last words, if their initials are the letters in any order: `myotonic dystrophy (DM)`."""
+    words = [word for word in re.finditer(r"[^\W_]+", before) if word[0].lower() not in _SMALL_WORDS]
+    words = words[-len(letters) :]
+    return before[words[0].start() :] if sorted(word[0][0].lower() for word in words) == sorted(letters) else None
+
+
+def _by_subsequence(letters: str, before: str) -> str | None:
+    """The shortest ending that holds the letters in order, the first of them at the start of a word."""
+    at = len(before)
+    for index in reversed(range(len(letters))):
+        at -= 1
+        while at >= 0 and (before[at].lower() != letters[index] or (index == 0 and before[at - 1 : at].isalnum())):
+            at -= 1
+        if at < 0:
+            return None
+    return before[before.rfind(" ", 0, at) + 1 :]
+
+
+def find_abbreviations(text: str) -> dict[str, str]:
+    """Short form to long form, for each `long form (SF)` in the text. The first definition wins."""
+    found: dict[str, str] = {}
+    for match in _BRACKETED.finditer(text):
+        short = match[1]
+        if short in found or not _is_short_form(short):
+            continue
+        letters = "".join(filter(str.isalnum, _singular(short).lower()))
+        clause = _CLAUSE_END.split(text[max(0, match.start() - 300) : match.start()].rstrip())[-1]
+        before = " ".join(clause.split()[-min(len(letters) + 5, 2 * len(letters)) :])
+        long = _by_initials(letters, before) or _by_subsequence(letters, before)
+        if long and len(long) > len(short) and short.lower() not in long.lower().split():
+            found[short] = expand_abbreviations(long, found)
+    for short, long in list(found.items()):
+        found.setdefault(_singular(short), long.removesuffix("s"))
+    return found
+
+
+def abbreviations_in(document: Document) -> dict[str, str]:
+    """As `find_abbreviations`, plus a mention in brackets after another of its type: `dizocilpine (MK-801)`.
+
+    That rule reads the mentions' places and types, never their ids.
+    """
+    found = find_abbreviations(document.text)
+    placed = sorted((mention.start, mention) for mention in document.annotations if mention.start is not None)
+    for (start, outer), (inner_start, inner) in pairwise(placed):
+        between = document.text[start + len(outer.text) : inner_start]
+        closed = _CLOSING.match(document.text, inner_start + len(inner.text))
+        if outer.type == inner.type and between.strip() == "(" and closed:
+            for short, long in ((inner.text, outer.text), (outer.text, inner.text)):
+                if _is_short_form(short) and short[1:] != short[1:].lower() and long[1:4].islower():
+                    found.setdefault(short, long)
+    return found
+
+
+def expand_abbreviations(mention: str, abbreviations: Mapping[str, str]) -> str:
+    """Write short forms out. One that only repeats the words before it, in brackets, is removed."""
+    for short in sorted(abbreviations, key=len, reverse=True):
+        if short not in mention:
+            continue
+        long, pattern = abbreviations[short], re.escape(short)
+        if len(short) == 1:  # a lone letter is too often a part of something else: vitamin C
+            mention = long if mention == short else mention
+        elif long.lower() in mention.lower():
+            mention = re.sub(rf"\s*[(\[]\s*{pattern}\s*(?:[)\]]|$)", "", mention)
+        else:
+            mention = re.sub(rf"(?<!\w){pattern}s?(?!\w)", long.replace("\\", r"\\"), mention)
+    return mention

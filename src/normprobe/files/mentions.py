@@ -1,0 +1,270 @@
+"""A user's mentions, in whatever format they come, and their gold ids in the vocabulary's spelling."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import pandas as pd
+
+from normprobe.errors import InputError, warn
+from normprobe.files.columns import Column, Columns, Layout, Row, as_cell, plain, records, tidy, tidy_ids
+from normprobe.files.documents import (
+    MISPLACED,
+    REPEATED,
+    TEXTLESS,
+    abbreviations_in,
+    bioc_documents,
+    concept_documents,
+    expand_abbreviations,
+    pubtator_documents,
+)
+from normprobe.files.sheets import frame_rows, is_json, separator_fit, table_records
+from normprobe.files.textfile import InputFile
+from normprobe.files.vocabulary import KnownIds
+
+MAX_MENTION = 2000  # characters
+MAX_MENTIONS = 1_000_000  # that are held in memory at once
+MAX_MENTION_BYTES = 2**29
+MENTION = (
+    "mention mentiontext entitymention",
+    "phrase entity entitytext surfaceform query",
+    "text term string",
+    "name",
+)
+CONCEPT_ID = (
+    "gold goldid goldconceptid goldconcept goldlabel goldcui goldencui",
+    "conceptid conceptcode cui meshid hpoid termid identifier",
+    "code",
+    "concept label",
+    "id",
+)
+GOLD = Column("concept_id", CONCEPT_ID, False, read=tidy_ids, option="id-column")
+_DOCUMENT_READERS = {"pubtator": pubtator_documents, "bioc": bioc_documents, "concept": concept_documents}
+_REPORTED = {
+    REPEATED: "exact copies of a document are read once",
+    MISPLACED: "where offsets do not give a mention's text, its text column is used",
+    TEXTLESS: "annotations without text, such as the index terms of a whole article, are left out",
+}
+Source: TypeAlias = str | Path | pd.DataFrame
+Mentions: TypeAlias = Source | Iterable[str]
+_VAGUE = ("id", "identifier", "code", "label", "concept")  # headers that often stand over something else
+
+
+class Mention(NamedTuple):
+    raw: str  # as written
+    text: str  # with abbreviations expanded, and accents composed
+    label: str  # the gold id as written; empty if there is none
+
+
+Numbered = Iterator[tuple[int, Mention]]
+
+
+def _has_header(lines: list[str], columns: Columns) -> bool:
+    """Does a file that is not named as a table start like one?"""
+    if re.match(r"\W*mentions?\W*($|[,;|])|.*[,;|]\W*mentions?\W*($|[,;|])", lines[0][:1000], re.IGNORECASE):
+        return True
+    fits = (separator_fit(lines, separator, columns) for separator in ",;|")
+    return any(named and even > max(1, len(lines) / 2) for named, even in fits)
+
+
+def _format(file: InputFile, columns: Columns, layout: Layout) -> str:
+    if file.path.is_dir() or file.suffix == ".concept":
+        return "concept"
+    if file.suffix in (".xml", ".bioc"):
+        return "bioc"
+    if not (lines := file.first_lines):
+        return "table"
+    if any(re.match(r"[^|\t]+\|t\|", line) for line in lines) or re.match(r"\w+\t\d+\t\d+\t[^\t]+\t", lines[0]):
+        return "pubtator"
+    if re.match(r"<(\?xml|!DOCTYPE|collection)", lines[0].lstrip()) or '"passages"' in "".join(lines):
+        return "bioc"
+    if re.match(r"[^|]+\|\|\d+\|\d+\|\|", lines[0]):
+        return "concept"
+    tabular = file.suffix in (".csv", ".tsv", ".tab", ".json") or any("\t" in line.strip() for line in lines)
+    named = layout.separator or (layout.header and columns["mention"].chosen) or columns["gold id"].chosen
+    return "table" if tabular or named or is_json(file) or _has_header(lines, columns) else "lines"
+
+
+def _from_documents(file: InputFile, format_: str, type_: str | None, expand: bool) -> Numbered:
+    tally, types = Counter[str](), set[str]()
+    for document in _DOCUMENT_READERS[format_](file, tally):
+        defined = abbreviations_in(document) if expand else {}
+        for mention in document.annotations:
+            types.add(mention.type)
+            if not type_ or mention.type.casefold() == type_.casefold():
+                label = "-1" if mention.gold == "" else mention.gold or ""
+                yield mention.line, Mention(mention.text, tidy(expand_abbreviations(mention.text, defined)), label)
+    if type_ and type_.casefold() not in map(str.casefold, types):
+        raise file.error(None, f"has no mention of type {type_!r}; its types are {', '.join(sorted(types))}")
+    for irregularity, message in _REPORTED.items():
+        if tally[irregularity]:
+            warn(f"{file.name}: {message} ({tally[irregularity]:,} found)")
+
+
+def _from_lines(file: InputFile, stated: bool) -> Numbered:
+    if not stated and all(re.search(r"[,;|] ?[A-Za-z]*[:_]?\d+$", line) for line in file.first_lines):
+        fix = "add a header row" if file.prefix is None else "pass --format table --no-header"
+        warn(f"{file.name}: each line is read as one mention; for a table, {fix}")
+    for number, line in file.lines():
+        if text := tidy(line):
+            yield number, Mention(text, text, "")
+
+
+def type_option(layout: Layout) -> str:
+    """What keeps one type of annotation: an option of `audit`, or a parameter of `reproduce --corpus`."""
+    return "-p corpus_type" if layout.prefix is None else "--type"
+
+
+def stream_mentions(
+    source: Mentions,
+    layout: Layout | None = None,
+    mention_column: str | None = None,
+    id_column: str | None = None,
+    type_: str | None = None,
+    expand: bool = True,
+    wants_gold: bool = False,
+) -> Iterator[Mention]:
+    """The mentions, one at a time. With `wants_gold`, a table with other columns but none of ids is reported."""
+    layout = layout or Layout()
+    first = mention_column or (None if layout.header else "1")
+    columns = {
+        "mention": Column("mention", MENTION, chosen=first, option="mention-column"),
+        "gold id": replace(GOLD, chosen=id_column, resembles="^" * wants_gold),
+    }
+    name: str | Path = "the mentions given"
+    if isinstance(source, str | Path):
+        file = InputFile(source, layout.encoding, MAX_MENTION_BYTES, layout.prefix)
+        name, format_ = file.name, layout.format or _format(file, columns, layout)
+        table = table_records(file, layout, columns)
+    else:
+        items = chain([Row(0, ["mention"])], (Row(n, [as_cell(item)]) for n, item in enumerate(source, 1)))
+        format_ = "table"
+        table = records(name, frame_rows(source) if isinstance(source, pd.DataFrame) else items, columns, layout)
+    if format_ in _DOCUMENT_READERS:
+        found = _from_documents(file, format_, type_, expand)
+    elif type_:
+        raise InputError(name, None, f"{type_option(layout)} applies only to PubTator, BioC and .concept files")
+    elif format_ == "lines":
+        found = _from_lines(file, bool(layout.format))
+    else:
+        found = ((line, Mention(row["mention"], row["mention"], row.get("gold id", ""))) for line, row in table)
+    line = None
+    for line, (raw, text, label) in found:
+        if not text:
+            raise InputError(name, line, "the mention is empty; fill it in or delete the row")
+        if len(text) > MAX_MENTION:
+            raise InputError(name, line, f"the mention has {len(text):,} characters; the limit is {MAX_MENTION:,}")
+        yield Mention(raw, unicodedata.normalize("NFC", text), label)
+    if line is None:
+        raise InputError(
+            name, None, "holds no mentions" + "; a folder must hold .concept files" * (format_ == "concept")
+        )
+
+
+def name_of(source: object, otherwise: str) -> str | Path:
+    """What to call an input in a message."""
+    return InputFile(source).name if isinstance(source, str | Path) else otherwise
+
+
+def read_mentions(
+    source: Mentions,
+    layout: Layout | None = None,
+    mention_column: str | None = None,
+    id_column: str | None = None,
+    type_: str | None = None,
+    expand: bool = True,
+    wants_gold: bool = False,
+) -> pd.DataFrame:
+    """Rows of `raw` (as written), `text` (abbreviations expanded) and `label` (the id as written; empty if none)."""
+    stream = stream_mentions(source, layout, mention_column, id_column, type_, expand, wants_gold)
+    if len(mentions := list(islice(stream, MAX_MENTIONS + 1))) > MAX_MENTIONS:
+        cause = f"has more than the limit of {MAX_MENTIONS:,} mentions; audit a sample of them"
+        raise InputError(name_of(source, "the mentions given"), None, cause)
+    return pd.DataFrame(mentions, columns=Mention._fields)
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"[^\W\d_]{3,}", text.casefold())}
+
+
+def _more_than_chance(linked: pd.DataFrame, numbers: pd.Series, ids: KnownIds) -> bool:
+    """Are these whole numbers concepts, and not row numbers or keys that a vocabulary of numbers happens to have?
+
+    They are if far more of them are in it than of the numbers around them, or if the mentions are like their names.
+    """
+    distinct = set(map(int, numbers))
+    low, high = min(distinct), max(distinct)
+    codes = (concept.id.rpartition(":")[2] for concept in ids.vocabulary)
+    around = sum(code.isdecimal() and low <= int(code) <= high for code in codes) / (high - low + 1)
+    if linked["label"].nunique() / len(distinct) > 2 * around:
+        return True
+    alike = [
+        any(_stems(text) & _stems(" ".join(ids.vocabulary[id_].names)) for id_ in ids.vocabulary.concepts_of(gold))
+        for text, gold in zip(linked["text"], linked["gold"], strict=True)
+    ]
+    return sum(alike) >= len(alike) / 5
+
+
+def _holds_concepts(rows: pd.DataFrame, ids: KnownIds, header: str) -> bool | None:
+    """Whether a column with a vague header is gold. None if that cannot be told."""
+    filled = rows[rows["gold"] != ""]
+    if filled.empty:
+        return True
+    linked = filled[filled["gold"].map(ids.vocabulary.concepts_of).astype(bool)]
+    are_numbers = filled["label"].str.fullmatch(r"\d{1,18}").all()
+    if len(linked) < (len(filled) / 2 if are_numbers else 1):
+        return False if header == "id" else None
+    return True if not are_numbers or _more_than_chance(linked, filled["label"], ids) else None
+
+
+def _without_other_ids(rows: pd.DataFrame, ids: KnownIds, name: str | Path, layout: Layout) -> pd.DataFrame:
+    """The rows, without their labels if those come from a column that turns out to hold keys."""
+    if not (cursor := layout.cursor) or "gold id" not in cursor.places:
+        return rows
+    header = cursor.header[cursor.places["gold id"]].strip()
+    if plain(header) not in _VAGUE or (is_gold := _holds_concepts(rows, ids, plain(header))):
+        return rows
+    example, fix = rows["label"][rows["gold"] != ""].iloc[0][:60], layout.naming(GOLD)
+    if is_gold is None:
+        otherwise = "rename it" if layout.prefix is None else "pass --id-column none"
+        cause = f"the column {header!r}, with values such as {example!r}, may not hold this vocabulary's concepts"
+        raise InputError(name, None, f"{cause}; if it is gold, {fix}, and if not, {otherwise}")
+    cause = f"the column {header!r} is not read as gold, since its values, such as {example!r}, are not concepts"
+    warn(f"{name}: {cause}; if a column is gold, {fix}")
+    cursor.places = {role: at for role, at in cursor.places.items() if role != "gold id"}
+    return rows.assign(label="", gold="")
+
+
+def with_gold(
+    mentions: pd.DataFrame, ids: KnownIds, name: str | Path, layout: Layout | None = None, chosen: str | None = None
+) -> pd.DataFrame:
+    """Adds `gold`, in the vocabulary's spelling, and `labelled`. Labels that match nothing are reported.
+
+    `layout` is the one that the mentions were read with, and `chosen` the column of ids if the user named it.
+    """
+    layout = layout or Layout()
+    parts = {label: ids.parts(label) if label else [] for label in dict.fromkeys(mentions["label"].tolist())}
+    rows = mentions.assign(gold=mentions["label"].map({label: "|".join(found) for label, found in parts.items()}))
+    rows = rows if chosen else _without_other_ids(rows, ids, name, layout)
+    missing, unknown, affected = Counter[str](), Counter[str](), 0
+    for label, count in Counter(rows["label"].tolist()).items():
+        missing.update({label: count} if ids.is_missing(label) else {})
+        strangers = [part for part in parts.get(label, ()) if not ids.vocabulary.resolve(part)]
+        unknown.update(dict.fromkeys(strangers, count))
+        affected += count * bool(strangers)
+    rows = rows.assign(labelled=~rows["label"].isin(list(missing)))
+    if missing and (rows["labelled"].any() or set(missing) != {""}):
+        spelt = ", ".join(map(repr, missing))
+        warn(f"{name}: {missing.total():,} of {len(rows):,} mentions have no gold id ({spelt})")
+    if unknown:
+        warn(
+            f"{name}: {affected:,} of {(rows['gold'] != '').sum():,} gold ids are not in the vocabulary: "
+            f"{ids.describe_unknown(unknown)}. {type_option(layout)} keeps one type of mention; "
+            f"if another column is gold, {layout.naming(GOLD)}"
+        )
+    return rows

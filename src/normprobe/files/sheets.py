@@ -1,0 +1,203 @@
+"""The rows of tables as people save them: delimited text, Excel workbooks, JSON and DataFrames. Every cell is text."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from normprobe.errors import Doubts, advice
+from normprobe.files.columns import (
+    HEADER_WITHIN,
+    Columns,
+    Layout,
+    Record,
+    Row,
+    Unreadable,
+    as_cell,
+    count_named,
+    find_header,
+    named_at,
+    plain,
+    records,
+)
+from normprobe.files.textfile import MAX_LINE, OLD_EXCEL, ZIP, InputFile
+
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+
+SEPARATORS = "\t,;|"
+MAX_COLUMNS = 2**14  # as in Excel
+KEYS_WITHIN = 1000  # JSON objects
+_MARKDOWN = re.compile(r"```\w*|\|?(?: *:?-{3,}:? *\|)+(?: *:?-{3,}:? *)?")  # a fence, or the rule under a header
+Lines = Iterator[tuple[int, str]]
+
+
+def split_lines(file: InputFile, lines: Lines, separator: str) -> Iterator[Row]:
+    """A quoted cell may run over several lines. Between tabs, a quote that does not pair up is just a character."""
+    csv.field_size_limit(MAX_LINE)
+    doubts, waiting = Doubts(file.name), deque[tuple[int, str]]()
+
+    def take(taken: list[tuple[int, str]]) -> Iterator[str]:
+        yield taken[0][1].rstrip(" ") + "\n"
+        while following := waiting.popleft() if waiting else next(lines, None):
+            taken.append(following)
+            yield following[1].rstrip(" ") + "\n"
+
+    def read_quoted(first: tuple[int, str]) -> list[str] | None:
+        taken = [first]
+        try:
+            cells = next(csv.reader(take(taken), delimiter=separator, strict=True, skipinitialspace=True))
+            if separator == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
+                raise csv.Error
+        except csv.Error as error:
+            if separator != "\t":
+                raise file.error(first[0], f"a quote is not closed, or text follows it ({error})") from None
+            waiting.extendleft(reversed(taken[1:]))
+            return None
+        if len(taken) > 1:
+            doubts.add(first[0], "a quote joins this line and the next into one row; check that it is meant", first[1])
+        return cells
+
+    while first := waiting.popleft() if waiting else next(lines, None):
+        number, line = first
+        cells = (read_quoted(first) if '"' in line else None) or line.split(separator, MAX_COLUMNS)
+        if len(cells) > MAX_COLUMNS:
+            raise file.error(number, f"has more than the limit of {MAX_COLUMNS:,} columns")
+        yield Row(number, cells, line if separator in ",;" else "")
+    doubts.warn()
+
+
+def separator_fit(lines: Iterable[str], separator: str, columns: Columns, header: bool = True) -> tuple[int, int]:
+    """How many columns the header names, and how many rows have as many cells as it has, if that is more than one."""
+    split = csv.reader((line[: 2**14] for line in lines), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [Row(number, cells) for number, cells in enumerate(split, 1) if "".join(cells).strip()]
+    except csv.Error:
+        rows = []
+    if not rows:
+        return 0, 0
+    top = find_header(rows, columns) if header else rows[0]
+    return count_named(top, columns) * header, sum(len(row.cells) == len(top.cells) > 1 for row in rows)
+
+
+def delimited_rows(file: InputFile, layout: Layout, columns: Columns) -> Iterator[Row]:
+    """The separator is the one under which the header is recognised best, then the one that splits most evenly."""
+    lines = ((number, line) for number, line in file.lines() if not _MARKDOWN.fullmatch(line))
+    separator = {"tab": "\t", r"\t": "\t"}.get(layout.separator or "", layout.separator)
+    if separator and (len(separator) > 1 or separator in '"\r\n'):
+        raise file.error(None, f"--{layout.prefix}separator must be one character other than a quote, or `tab`")
+    if file.first_lines and (declared := re.fullmatch(r'"?sep=([^"])"?', file.first_lines[0])):
+        separator, lines = separator or declared[1], (line for line in lines if line[1] != declared[0])
+    if not separator:
+        fits = {mark: separator_fit(file.first_lines, mark, columns, layout.header) for mark in SEPARATORS}
+        best = max(fits, key=fits.__getitem__)
+        separator = best if fits[best][1] else "\t"  # else one column, whose commas are part of the text
+    return split_lines(file, lines, separator)
+
+
+def _excel_cell(cell: "ReadOnlyCell") -> str:
+    if cell.data_type == "e":
+        return "" if cell.value == "#N/A" else Unreadable(f"the cell holds the spreadsheet error {cell.value}")
+    if type(cell.value) is int and re.fullmatch("0+", cell.number_format or "") and cell.value < 1e15:  # 7 shown as 007
+        return str(cell.value).zfill(len(cell.number_format))
+    return as_cell(float(cell.value) if type(cell.value) is int else cell.value)
+
+
+def _sheet_rows(sheet: "ReadOnlyWorksheet") -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs record a wrong size
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if "".join(texts := list(map(_excel_cell, cells))).strip():
+            values = [c.value if isinstance(text, Unreadable) else text for c, text in zip(cells, texts, strict=True)]
+            yield Row(number, texts, values=values)
+
+
+def _choose_sheet(file: InputFile, firsts: Mapping[str, list[Row]], layout: Layout, columns: Columns) -> str:
+    """The sheet that the user names, or else the one whose header is recognised best."""
+    fits = {name: count_named(find_header(rows, columns), columns) for name, rows in firsts.items() if rows}
+    if layout.sheet:
+        chosen = [name for name in firsts if name.strip().casefold() == layout.sheet.strip().casefold()]
+    else:
+        chosen = [name for name, fit in fits.items() if fit == max(fits.values())] or list(firsts)[:1]
+    if len(chosen) != 1:
+        raise file.error(None, f"has the sheets {', '.join(firsts)}; {advice(layout.prefix, 'sheet')}")
+    doubts = Doubts(file.name)
+    for name in (name for name, fit in fits.items() if fit and name != chosen[0] and not layout.sheet):
+        doubts.add(None, f"only the sheet {chosen[0]!r} is read; for another, {advice(layout.prefix, 'sheet')}", name)
+    doubts.warn()
+    return chosen[0]
+
+
+def excel_rows(file: InputFile, layout: Layout, columns: Columns) -> Iterator[Row]:
+    import openpyxl
+
+    content = io.BytesIO(b"".join(file.chunks()))
+    try:
+        members = zipfile.ZipFile(content).infolist()
+        file.check_size(sum(member.file_size for member in members))
+        if not any(member.filename == "[Content_Types].xml" for member in members):
+            raise file.error(None, "is a zip archive and not an xlsx workbook; unzip it, or save it as xlsx or CSV")
+        book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+        firsts = {sheet.title: list(islice(_sheet_rows(sheet), HEADER_WITHIN)) for sheet in book.worksheets}
+        yield from _sheet_rows(book[_choose_sheet(file, firsts, layout, columns)])
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
+        raise file.error(None, f"is not an xlsx workbook; save it as xlsx or CSV ({error})") from None
+
+
+def _json_objects(file: InputFile) -> Iterator[tuple[int, dict[str, object]]]:
+    """One on each line, or the items of one array, which are numbered as if they were lines."""
+    if file.first_lines and file.first_lines[0].lstrip().startswith("[") and file.suffix == ".json":
+        values: Iterable[tuple[int, object]] = enumerate(file.json(), 1)
+    else:
+        values = ((number, file.parse_json(line, number)) for number, line in file.lines() if line.strip())
+    for number, value in values:
+        if not isinstance(value, dict | str):
+            raise file.error(number, "expected a JSON object, or a mention in quotes")
+        yield number, value if isinstance(value, dict) else {"mention": value}
+
+
+def json_rows(file: InputFile, columns: Columns) -> Iterator[Row]:
+    """The header is the first objects' keys. It is given again whenever a later object brings a key that is wanted."""
+
+    def wanted(key: str) -> bool:
+        return any(named_at([key], column) for column in columns.values())
+
+    objects = _json_objects(file)
+    first = list(islice(objects, KEYS_WITHIN))
+    seen = dict.fromkeys(plain(key) for _, written in first for key in written)
+    keys = [key for at, key in enumerate(seen) if at < HEADER_WITHIN or wanted(key)]
+    yield Row(0, keys)
+    for number, written in chain(first, objects):
+        item = {plain(key): value for key, value in written.items()}
+        if new := [key for key in item if key not in seen and key not in keys and wanted(key)]:
+            yield Row(0, keys := keys + new)
+        yield Row(number, [as_cell(item.get(key)) for key in keys], values=written)
+
+
+def frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
+    yield Row(0, list(map(str, frame.columns)))
+    for number, values in enumerate(frame.itertuples(index=False, name=None), 1):
+        yield Row(number, list(map(as_cell, values)), values=values)
+
+
+def is_json(file: InputFile) -> bool:
+    starts = r"\s*[\[{\"]" if file.suffix == ".json" else r'\s*\{\s*"'
+    return file.suffix in (".jsonl", ".ndjson") or any(re.match(starts, line) for line in file.first_lines[:1])
+
+
+def table_records(file: InputFile, layout: Layout, columns: Columns) -> Iterator[Record]:
+    if file.start.startswith(OLD_EXCEL):
+        raise file.error(None, "is an old or password-protected Excel file; save it as xlsx or CSV")
+    if layout.format == "xlsx" or file.start.startswith(ZIP):
+        rows = excel_rows(file, layout, columns)
+    elif layout.format == "jsonl" or (not layout.format and is_json(file)):
+        rows = json_rows(file, columns)
+    else:
+        rows = delimited_rows(file, layout, columns)
+    yield from records(file.name, rows, columns, layout)

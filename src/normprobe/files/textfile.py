@@ -1,0 +1,169 @@
+"""The one place where bytes become text. xopen unpacks them, chardet names their encoding, and sizes are limited."""
+
+import codecs
+import io
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import chain, dropwhile, islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
+
+import chardet
+from xopen import xopen
+
+from normprobe.errors import InputError, advice, warn
+from normprobe.storage import writing
+
+MAX_BYTES = 4 * 2**30  # unpacked; a full UMLS MRCONSO.RRF is a little over half of this
+MAX_JSON_BYTES = 2**28  # for a file that is one JSON value, which is parsed whole
+MAX_LINE = 2**24  # characters
+CHUNK = 2**20
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+PACKED = (".gz", ".bz2", ".xz", ".zst")
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str)
+
+
+class InputFile:
+    """A file, a pipe, or `-` for standard input. It can be read any number of times, a chunk at a time.
+
+    `prefix` is that of the command-line options for this file, as in `--vocabulary-encoding`; None if it takes none.
+    """
+
+    def __init__(
+        self, path: str | Path, encoding: str | None = None, limit: int = MAX_BYTES, prefix: str | None = None
+    ) -> None:
+        self.path, self.stated_encoding, self.limit, self.prefix = Path(path).expanduser(), encoding, limit, prefix
+        self.name: str | Path = "standard input" if str(path) == "-" else self.path
+        self.unless_unicode: str | None = None  # the user's encoding for other files, which beats a guess
+
+    def error(self, line: int | None, cause: str) -> InputError:
+        return InputError(self.name, line, cause)
+
+    def check_size(self, size: int, limit: int | None = None) -> None:
+        if size > (limit := min(self.limit, limit or self.limit)):
+            raise self.error(None, f"is over the limit of {limit / 2**20:,.0f} MiB unpacked; split it")
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, and without that of compression: `.csv` for `A.CSV.gz`."""
+        name = Path(self.path.name.lower())
+        return Path(name.stem).suffix if name.suffix in PACKED else name.suffix
+
+    @cached_property
+    def _copy(self) -> IO[bytes] | None:
+        """A pipe's contents in a temporary file, since a pipe can be read only once. None for an ordinary file."""
+        piped = self.name != self.path
+        if not piped and not self.path.is_fifo():
+            return None
+        copy = NamedTemporaryFile(buffering=0)  # noqa: SIM115 (it is deleted with this object)
+        with nullcontext(sys.stdin.buffer) if piped else self.path.open("rb") as pipe, writing(copy.name):
+            while chunk := pipe.read(CHUNK):
+                copy.write(chunk)
+                self.check_size(copy.tell())
+        return copy
+
+    def chunks(self, limit: int | None = None) -> Iterator[bytes]:
+        """The unpacked bytes. The file is refused past its own limit, or past this one if it is lower."""
+        path, size = Path(self._copy.name) if self._copy else self.path, 0
+        try:
+            packed = path.open("rb")
+        except OSError as error:
+            raise self.error(None, f"cannot be opened ({error.strerror})") from None
+        # Given a stream without a name, xopen goes by the contents, so a wrong or missing suffix does no harm.
+        with packed, open(packed.fileno(), "rb", closefd=False) as nameless, xopen(nameless, "rb", threads=0) as stream:
+            self.check_size(path.stat().st_size, limit)
+            while True:
+                try:
+                    chunk = stream.read(CHUNK)
+                except Exception as error:  # each decompressor has an exception of its own
+                    raise self.error(None, f"is a damaged or unfinished compressed file ({error})") from None
+                if not chunk:
+                    return
+                self.check_size(size := size + len(chunk), limit)
+                yield chunk
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first chunk."""
+        return next(self.chunks(), b"")
+
+    @cached_property
+    def encoding(self) -> str:
+        """As stated, or else as chardet judges it. ASCII says nothing, so it is shown the chunks that follow that."""
+        if self.stated_encoding:
+            return self.stated_encoding
+        telling = dropwhile(bytes.isascii, self.chunks())
+        sample = b"".join(islice(telling, 4)) or self.start
+        found = chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=3 * CHUNK, compat_names=False)["encoding"]
+        fix = advice(self.prefix, "encoding")
+        if found in (None, "cp1252") and self.unless_unicode:
+            return self.unless_unicode
+        if found is None:
+            raise self.error(None, f"holds binary data, or too little text to tell its encoding; {fix}")
+        if found == "cp1252" and not sample.isascii():
+            warn(f"{self.name}: not UTF-8, so read as Windows-1252; if that is wrong, {fix}")
+        return found
+
+    def text(self, limit: int | None = None) -> Iterator[str]:
+        """The text in pieces, with every line end as a newline."""
+        line = 1
+        try:
+            "a".encode(self.encoding)  # refuses codecs that are not for text, such as hex
+            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(), translate=True)
+            for chunk in chain(self.chunks(limit), [b""]):
+                text = decoder.decode(chunk, final=not chunk)
+                if "\0" in text:
+                    raise self.error(line + text.partition("\0")[0].count("\n"), "holds binary data, not text")
+                line += text.count("\n")
+                yield text
+        except LookupError:
+            raise self.error(None, f"there is no text encoding called {self.encoding!r}") from None
+        except UnicodeError as error:
+            line += error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
+            raise self.error(line, f"is not valid {self.encoding}; {advice(self.prefix, 'encoding')}") from None
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line with its number, without its line end or byte-order mark."""
+        number, rest = 0, ""
+        for text in self.text():
+            *whole, rest = (rest + text).split("\n")
+            if len(whole[0] if whole else rest) > MAX_LINE:
+                raise self.error(number + 1, f"is longer than the limit of {MAX_LINE:,} characters")
+            yield from enumerate((line.lstrip("\ufeff") for line in whole), number + 1)
+            number += len(whole)
+        if rest:
+            yield number + 1, rest.lstrip("\ufeff")
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        """Up to 60 lines that are not blank, from which to tell the format. A workbook has none."""
+        if self.start.startswith((ZIP, OLD_EXCEL)):
+            return []
+        lines = "".join(islice(self.text(), 2))[:CHUNK].lstrip("\ufeff").split("\n")
+        return list(islice(filter(str.strip, lines), 60))
+
+    def parse_json(self, text: str, line: int | None = None) -> Any:
+        """A JSON value from this file, whose numbers stay text so that they keep their digits."""
+        try:
+            return _JSON.decode(text)
+        except json.JSONDecodeError as error:
+            raise self.error(line or error.lineno, f"is not one JSON value ({error.msg})") from None
+        except RecursionError:
+            raise self.error(line, "is nested too deeply to be read; flatten it") from None
+
+    def json(self) -> Any:
+        """The whole file as one JSON value."""
+        return self.parse_json("".join(self.text(MAX_JSON_BYTES)).lstrip("\ufeff"))
+
+
+def as_file(source: Path | InputFile) -> InputFile:
+    return source if isinstance(source, InputFile) else InputFile(source)
+
+
+def numbered_lines(path: Path, encoding: str | None = None, limit: int = MAX_BYTES) -> Iterator[tuple[int, str]]:
+    return InputFile(path, encoding, limit).lines()

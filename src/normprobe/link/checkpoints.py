@@ -1,0 +1,244 @@
+"""Finding and loading BERT-family checkpoints and their pooling, also those that transformers would load wrongly."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from normprobe.errors import InputWarning, ModelError
+from normprobe.progress import say_once
+from normprobe.storage import file_sha256, fingerprint, write_json
+
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+
+Settings = Mapping[str, object]
+POOLINGS = {"mean": "pooling_mode_mean_tokens", "cls": "pooling_mode_cls_token"}  # each with its flag in those files
+Json = TypeVar("Json", dict, list)
+
+_TOKENIZER = ("tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spiece.model", "spm.model")
+_SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "merges.txt")
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+
+
+def _modes(settings: Settings) -> list[str]:
+    """Recent releases of sentence-transformers name the modes; earlier ones have a flag for each."""
+    if modes := settings.get("pooling_mode"):
+        return [str(mode) for mode in (modes if isinstance(modes, list) else [modes])]
+    names = {flag: name for name, flag in POOLINGS.items()}
+    flagged = [names.get(flag, flag) for flag, on in settings.items() if flag.startswith("pooling_mode_") and on]
+    return flagged or ["a pooling that its files do not state"]
+
+
+def read_pooling(name: str, modules: Sequence[object], read: Callable[[str], Settings]) -> str:
+    """From a model's modules.json, which lists the steps from a text to its vector. Without any, mean."""
+    steps: list[str] = []
+    for module in modules:
+        if not isinstance(module, dict):
+            raise ModelError(f"{name}: modules.json is not a list of modules")
+        kind = str(module.get("type")).rpartition(".")[2]
+        if kind == "Pooling":
+            steps += _modes(read(f"{module.get('path')}/config.json"))
+        elif kind not in ("Transformer", "Normalize"):
+            steps.append(kind)
+    if not steps:  # SapBERT states its pooling only on its model cards
+        is_sapbert = name.lower().startswith("cambridgeltl/sapbert") and not name.endswith("mean-token")
+        return "cls" if is_sapbert else "mean"
+    if len(steps) > 1 or steps[0] not in POOLINGS:
+        raise ModelError(
+            f"{name} makes its vectors by {' and '.join(steps)}, which is not supported; "
+            "set pooling to mean or cls to use its transformer alone"
+        )
+    return steps[0]
+
+
+def save_pooling(folder: Path, pooling: str, width: int) -> None:
+    """So that both sentence-transformers and `read_pooling` read the folder rightly."""
+    modules = [
+        {"idx": at, "name": str(at), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for at, (path, kind) in enumerate([("", "Transformer"), ("1_Pooling", "Pooling")])
+    ]
+    flags = {flag: name == pooling for name, flag in POOLINGS.items()}
+    write_json(folder / "modules.json", modules)
+    write_json(folder / "1_Pooling" / "config.json", {"word_embedding_dimension": width, **flags})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).name
+
+    @cached_property
+    def revision(self) -> str:
+        """A hash of the files, so that a folder edited in place counts as another model."""
+        files = [self.folder / name for name in _TOKENIZER + _SETTINGS + _WEIGHTS]
+        return fingerprint([(path.name, file_sha256(path)) for path in files if path.is_file()])
+
+    @property
+    def classifier_outputs(self) -> int:
+        """0 for a plain encoder."""
+        config = _read_json(self.folder / "config.json", dict)
+        classifies = any(name.endswith("SequenceClassification") for name in config.get("architectures") or ())
+        return len(config.get("id2label", "01")) * classifies
+
+    def pooling(self, asked: str = "auto") -> str:
+        """How a text's pieces become one vector: mean or cls as asked, or for auto the encoder's own way."""
+        if asked not in ("auto", *POOLINGS):
+            raise ModelError(f"there is no pooling called {asked!r}; choose from auto, {', '.join(POOLINGS)}")
+        return self._own_pooling if asked == "auto" else asked
+
+    @cached_property
+    def _own_pooling(self) -> str:
+        modules = _read_json(self._extra_file("modules.json"), list)
+        return read_pooling(self.name, modules, lambda file: _read_json(self._extra_file(file), dict))
+
+    def _extra_file(self, name: str) -> Path:
+        """Where a file that few models have would be. For a Hugging Face model, it is fetched if need be."""
+        from huggingface_hub import try_to_load_from_cache
+
+        from_hub, commit = self.folder != Path(self.name).expanduser(), self.folder.name
+        if from_hub and try_to_load_from_cache(self.name, name, revision=commit) is None:
+            try:
+                _fetched(self.name, name, commit)
+            except Exception:  # the hub client raises many unrelated types
+                message = f"{self.name}: cannot fetch {name} to learn its pooling; set pooling to be sure of it"
+                warnings.warn(message, InputWarning, stacklevel=2)
+        return self.folder / name
+
+
+def _not_found(error: BaseException | None) -> bool:
+    return getattr(getattr(error, "response", None), "status_code", None) == 404
+
+
+def _holds(folder: Path, names: tuple[str, ...]) -> bool:
+    return any((folder / name).is_file() for name in names)
+
+
+def _fetched(name: str, file: str, commit: str) -> bool:
+    """Download one file of a Hugging Face model. False if the model has no such file."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, file, revision=commit)
+    except Exception as error:  # the hub client raises many unrelated types
+        if _not_found(error) or _not_found(error.__cause__):
+            return False
+        raise
+    return True
+
+
+def _from_hub(name: str, download: bool) -> Path:
+    """File by file, as transformers does, since a mirror of the hub may serve a model's files and not their list."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+        folder = Path(config).parent
+        if _holds(folder, _WEIGHTS) and _holds(folder, _TOKENIZER):
+            return folder
+    if not download:
+        raise FileNotFoundError("not downloaded yet")
+    folder = Path(hf_hub_download(name, "config.json")).parent
+    say_once(f"Downloading {name}")
+    for file in _SETTINGS[1:] + _TOKENIZER:  # the small files come first, so a folder with weights is complete
+        _fetched(name, file, folder.name)
+    for file in _WEIGHTS:
+        if _fetched(name, file, folder.name):
+            break
+    return folder
+
+
+def find_checkpoint(name: str | Path, download: bool = True) -> Checkpoint:
+    """A local folder, or a Hugging Face model, downloaded on first use."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        try:
+            folder = _from_hub(str(name), download)
+        except Exception as error:  # the hub client raises many unrelated types
+            cause = str(error).strip().partition("\n")[0]
+            raise ModelError(f"{name} is neither a folder nor a reachable Hugging Face model ({cause})") from None
+    for what, names in (("configuration", _SETTINGS[:1]), ("weights", _WEIGHTS), ("vocabulary", _TOKENIZER)):
+        if not _holds(folder, names):
+            raise ModelError(f"{name} has no {what}: expected {' or '.join(names[:2])}")
+    return Checkpoint(str(name), folder)
+
+
+def _read_json(path: Path, shape: type[Json]) -> Json:
+    """Empty if there is no such file."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8")) if path.is_file() else shape()
+    except ValueError as error:
+        raise ModelError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, shape):
+        raise ModelError(f"{path} does not hold a JSON {'list' if shape is list else 'object'}")
+    return content
+
+
+def _config(checkpoint: Checkpoint) -> PretrainedConfig:
+    from transformers import AutoConfig, BertConfig
+
+    settings = _read_json(checkpoint.folder / "config.json", dict)
+    positions = str(settings.get("position_embedding_type") or "absolute")
+    is_bert = settings.get("model_type", "bert") == "bert"
+    if positions.startswith("relative_key") or (is_bert and positions != "absolute"):
+        raise ModelError(
+            f"{checkpoint.name} has {positions} positions, which transformers 5 would read as absolute ones, "
+            "giving wrong answers; choose another encoder"
+        )
+    if "model_type" not in settings:  # older BERT releases, BioBERT among them
+        return BertConfig(**settings)
+    return AutoConfig.from_pretrained(checkpoint.folder)
+
+
+def _is_cased(vocabulary: Path) -> bool:
+    pieces = vocabulary.read_text(encoding="utf-8").split("\n")
+    return any(piece != piece.lower() and piece.isascii() and not piece.startswith(("[", "<")) for piece in pieces)
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerFast:
+    from transformers import AutoTokenizer
+
+    folder, options = checkpoint.folder, {}
+    stated = "do_lower_case" in _read_json(folder / "tokenizer_config.json", dict)
+    if (folder / "vocab.txt").is_file() and not stated:  # the default would lower-case for a cased model
+        options["do_lower_case"] = not _is_cased(folder / "vocab.txt")
+    tokenizer = AutoTokenizer.from_pretrained(folder, config=_config(checkpoint), **options)
+    if set(tokenizer("a disease of the heart", add_special_tokens=False)["input_ids"]) <= {tokenizer.unk_token_id}:
+        raise ModelError(f"{checkpoint.name}: its vocabulary turns every word into {tokenizer.unk_token}")
+    return tokenizer
+
+
+def load_network(checkpoint: Checkpoint, outputs: int | None = None) -> PreTrainedModel:
+    """The encoder in float32, under a classification head if `outputs` is given. Only the head may be new."""
+    import torch
+    from transformers import AutoModel, AutoModelForSequenceClassification
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    config = _config(checkpoint)
+    if outputs:
+        config.num_labels = outputs
+    try:
+        network, report = (AutoModelForSequenceClassification if outputs else AutoModel).from_pretrained(
+            checkpoint.folder,
+            config=config,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    except Exception as error:  # each weight format fails in its own way
+        raise ModelError(f"{checkpoint.name}: its weights cannot be read ({error})") from None
+    fresh = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    body = f"{network.base_model_prefix}." if outputs else ""  # whatever lies outside it is the head
+    if lost := sorted(key for key in fresh if key.startswith(body) and "pooler" not in key):
+        raise ModelError(f"{checkpoint.name}: {len(lost)} weights are missing or misshapen, such as {lost[0]}")
+    return network.eval()

@@ -1,0 +1,136 @@
+"""Where, and in what precision, networks run."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+
+import torch
+
+from normprobe.errors import ParameterError
+from normprobe.progress import say_once
+
+_BUILDS = "(https://pytorch.org/get-started/locally has the command)"
+
+
+def _cpu_has_bfloat16() -> bool:
+    checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+    return any(getattr(torch.cpu, name, lambda: False)() for name in checks)
+
+
+def _installed_card() -> str:
+    """The first NVIDIA card and its driver's version, asked of the driver and not of torch. Empty if there is none."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return listed.strip().partition("\n")[0].replace(", ", " with driver ")
+
+
+def _try_gpu() -> None:
+    """torch reports a card as available even if it has no kernels for it, so run one."""
+    torch.ones(1, device="cuda").add(1).item()
+
+
+def _gpu_fault() -> str:
+    """Why a GPU that is present cannot be used, and the remedy. Empty if it works, or if there is none."""
+    ours = f"torch {torch.__version__}"
+    if torch.cuda.is_available():
+        try:
+            _try_gpu()
+        except RuntimeError as error:
+            if "no kernel image" not in str(error):
+                return "the GPU does not start: " + str(error).partition("\n")[0]
+            major, minor = torch.cuda.get_device_capability()
+            card = f"{torch.cuda.get_device_name()} (compute capability {major}.{minor})"
+            build = "12.6" if (major, minor) < (7, 5) else "13 or later"  # CUDA 13 dropped the P5000 and the V100
+            return f"{ours} has no kernels for the {card}; install torch's build for CUDA {build} {_BUILDS}"
+        return ""
+    if not (card := _installed_card()):
+        return "Apple's GPU (MPS) is not supported" if torch.backends.mps.is_available() else ""
+    if torch.version.cuda is None:
+        return f"there is a GPU, {card}, but {ours} is built without CUDA; install a CUDA build {_BUILDS}"
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
+        return f"there is a GPU, {card}, but CUDA_VISIBLE_DEVICES={visible!r} hides it; unset that"
+    return (
+        f"there is a GPU, {card}, but {ours}, built for CUDA {torch.version.cuda}, cannot start it; "
+        f"update the driver, or install torch's build for an older CUDA, such as 12.6 {_BUILDS}"
+    )
+
+
+def _make_gpu_repeatable() -> None:
+    """For the whole process. An operation with no deterministic kernel then raises an error."""
+    if not torch.are_deterministic_algorithms_enabled():  # else the caller has chosen, perhaps warn_only
+        torch.use_deterministic_algorithms(True)  # under warn_only, attention's gradients would still vary
+    torch.utils.deterministic.fill_uninitialized_memory = False  # a debugging aid, at a kernel for each new tensor
+    torch.backends.cudnn.benchmark = False
+    torch.backends.cudnn.allow_tf32 = False  # or the recurrent layers would round float32 to 10 bits
+
+
+def _gpu_dtype() -> torch.dtype:
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    return torch.float16 if torch.cuda.get_device_capability() >= (7, 0) else torch.float32  # 7.0 has tensor cores
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "cpu"
+    dtype: torch.dtype = torch.float32  # for matrix products in training; weights stay float32
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        """Mixed precision where it is native: bfloat16 on recent GPUs and CPUs, float16 on older GPUs.
+
+        Says on standard error what it chose and, if it passed over a GPU, why.
+        """
+        if device not in ("auto", "cpu", "cuda"):
+            raise ParameterError(f"device: {device} is not supported; choose auto, cpu or cuda")
+        fault = ""
+        if device != "cpu":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # for repeatable products; read at first use
+            fault = _gpu_fault()
+            usable = torch.cuda.is_available() and not fault
+            if device == "cuda" and not usable:
+                raise ParameterError(f"device: cuda was asked for, but {fault or 'torch sees no GPU'}")
+            device = "cuda" if usable else "cpu"
+        if device == "cuda":
+            _make_gpu_repeatable()
+            dtype, name = _gpu_dtype(), torch.cuda.get_device_name()
+        else:
+            dtype, name = torch.bfloat16 if _cpu_has_bfloat16() else torch.float32, "the CPU"
+        chosen = cls(device, torch.float32 if precision == "float32" else dtype)
+        say_once(f"Networks run on {name} ({chosen})" + (f": {fault}" if fault else ""))
+        return chosen
+
+    def __str__(self) -> str:
+        return f"{self.device}/{str(self.dtype).removeprefix('torch.')}"
+
+    @property
+    def rescores(self) -> bool:
+        """Are pairs scored in bfloat16, and near ties again in float32?"""
+        return self.device == "cpu" and self.dtype != torch.float32
+
+    @property
+    def pair_precision(self) -> str:
+        """For the record of a run."""
+        if self.dtype == torch.float32:
+            return "float32"
+        return "bfloat16, near ties in float32" if self.rescores else "float16"
+
+    def mixed(self) -> torch.autocast:
+        """The context for training steps."""
+        return torch.autocast(self.device, self.dtype, enabled=self.dtype != torch.float32)
+
+    def scoring(self) -> torch.autocast:
+        """The context for scores that reach a table. A CPU keeps these in float32, but see `rescores`.
+
+        A GPU takes float16, which has three more bits than bfloat16; only gradients need bfloat16's range.
+        """
+        if self.device == "cpu":
+            return torch.autocast("cpu", enabled=False)
+        return torch.autocast(self.device, torch.float16, enabled=self.dtype != torch.float32)
+
+    def scaler(self) -> torch.amp.GradScaler:
+        """float16 gradients underflow unless the loss is scaled."""
+        return torch.amp.GradScaler(self.device, enabled=self.dtype == torch.float16)

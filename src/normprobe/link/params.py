@@ -1,0 +1,157 @@
+"""The parameters that the package itself reads, with their types and ranges. A compendium adds its own."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from normprobe.errors import ParameterError
+from normprobe.report.tables import CORPORA
+from normprobe.text.names import Preprocessing
+
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0, le=0.1)]
+Name = Annotated[str, Field(min_length=1)]
+T = TypeVar("T")
+LOCATIONS = ("out", "cache", "replay", "rows_folder", "force")  # these say where results are, not what they are
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def option(default: T, description: str, **limits: Any) -> T:
+    return Field(default, description=description, **limits)
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    profile: Literal["smoke", "quick", "cpu", "colab", "paper"] = option(
+        "quick", "The file in params/ that fills the rest"
+    )
+    out: Name | None = option(None, "Folder for results; else figures/PROFILE, and for cpu figures/rerun")
+    cache: Name | None = option(None, "Folder for models and predictions; else NORMPROBE_CACHE, else the user cache")
+    replay: bool = option(False, "Draw the results from stored rows, without corpora or training")
+    rows_folder: Name | None = option(None, "The rows to replay; figures/PROFILE/rows if not given")
+    force: bool = option(False, "Also replace files in out that an earlier run of this study did not write")
+    device: Literal["auto", "cpu", "cuda"] = option("auto", "Where networks run")
+    precision: Literal["auto", "float32"] = option("auto", "auto is mixed precision where the hardware has it")
+    seeds: list[Seed] = option([0], "Every model is trained and probed once for each", min_length=1)
+    corpus: Name | None = option(None, "A folder with your own train, test and vocabulary, in place of datasets")
+    corpus_type: Name | None = option(None, "The one type of annotation to keep from it, such as Disease")
+    share_text: bool = option(False, "Let worked examples show the text of a corpus that you supply")
+    model: Name | None = option(None, "Your own model, named as for an audit, to stand in Tables 1 and 5")
+    expand_abbreviations: bool = option(True, "Write out abbreviations that the abstract defines")
+    lowercase: bool = option(True, "Lower-case mentions and names")
+    strip_punctuation: bool = option(True, "Turn punctuation into spaces")
+    split_composites: bool = option(False, "Answer coordinated mentions part by part")
+    max_variants: Count = option(3, "Variants sampled for each mention and transformation")
+    fraction: Share = option(0.0, "Share of words that Drop, Repeat and Replace edit; 0 is one word")
+    importance: Literal["gradient", "deletion"] = option("deletion", "How those, and Copy-One, choose a word")
+    retriever: Literal["tfidf", "bm25"] = option("tfidf", "Finds the ranker's ten candidates")
+    freeze_words: bool = option(True, "Leave a transformer's word embeddings untrained")
+    triplet_encoders: list[Name] = option([TINY], "Hugging Face names or folders", min_length=1)
+    chemical_encoder: Name | None = option(None, "A smaller encoder for dense search over the chemical names")
+    pooling: Literal["auto", "mean", "cls"] = option("auto", "Of the triplet encoders; auto is each one's own")
+    triplet_epochs: Count = option(1, "The best on dev is kept")
+    triplet_rate: Rate = option(3e-4, "Peak learning rate")
+    chemical_rate: Rate = option(3e-4, "Peak learning rate for chemical_encoder")
+    triplet_warmup: float = option(0.1, "Share of the steps over which the rate rises", ge=0, lt=1)
+    triplet_batch: int = option(384, "Names among which triplets are mined", ge=6)
+    triplet_chunk: Count = option(384, "Names whose activations are held at once; it does not change the mining")
+    triplet_names: int = option(0, "Names sampled for each epoch; 0 is all", ge=0)
+    probe_items: int = option(500, "Most mentions in a generated probe set, such as word_salad", ge=10)
+    hardened_epochs: Count = option(2, "Of tuning the triplet encoder on mentions and their variants")
+    hardened_rate: Rate = option(1e-4, "Its peak learning rate; scaled for chemical_encoder as chemical_rate is")
+    false_rejection: float = option(0.05, "Share of dev mentions that the hardened model may reject", ge=0, lt=1)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _from_command_line(cls, value: object, info: ValidationInfo) -> object:
+        """papermill's -p gives `false` and `a,b` as text, and one number where a list is wanted."""
+        wanted = cls.model_fields[info.field_name or ""].annotation
+        if get_origin(wanted) is list and not isinstance(value, list):
+            return (
+                [parse_value(part) for part in value.split(",") if part.strip()] if isinstance(value, str) else [value]
+            )
+        if isinstance(value, list) and get_origin(wanted) is list:
+            return [parse_value(item) if isinstance(item, str) else item for item in value]
+        if value == "" and type(None) in get_args(wanted):  # None already means "as in the profile"
+            return None
+        if isinstance(value, Path):
+            return str(value)
+        if wanted in (bool, int, float):
+            return parse_value(value) if isinstance(value, str) else value
+        return str(value) if type(value) is int else value
+
+    @field_validator("*")
+    @classmethod
+    def _distinct(cls, value: object) -> object:
+        if isinstance(value, list) and len(set(value)) < len(value):
+            raise ValueError("a value is listed twice")
+        return value
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _not_mps(cls, value: object) -> object:
+        if value == "mps":
+            raise ValueError("Apple's GPU (MPS) is not supported, since it lacks float64; choose cpu")
+        return value
+
+    @classmethod
+    def checked(cls, values: Mapping[str, object]) -> Self:
+        """Each misspelt name and bad value is named on a line of its own."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                name = str(problem["loc"][0])
+                if problem["type"] == "extra_forbidden":
+                    close = difflib.get_close_matches(name, cls.model_fields, 1)
+                    problems.append(f"{name}: no such parameter" + (f"; did you mean {close[0]}?" if close else ""))
+                else:
+                    problems.append(f"{name}: {problem['msg']}, got {problem['input']!r}")
+            raise ParameterError("\n".join(problems)) from None
+
+    @property
+    def user_dataset(self) -> str | None:
+        """What the tables call `corpus`: its folder's name, unless that is taken or could start a formula."""
+        name = Path(self.corpus).name if self.corpus else None
+        taken = (*CORPORA, *get_args(Params.model_fields["profile"].annotation), "replay", "rerun")
+        return f"own-{name}" if name and (name.casefold() in taken or not name[0].isalnum()) else name
+
+    @property
+    def results_name(self) -> str:
+        """Of the folder under figures/, so that your corpus's rows do not join a profile's."""
+        return self.user_dataset or self.profile
+
+    def is_private(self, dataset: str) -> bool:
+        """Does a corpus come from the reader's own files, whose text is not to be shown?"""
+        return dataset == self.user_dataset and not self.share_text
+
+    def uses_chemical_encoder(self, dataset: str) -> bool:
+        return dataset == "bc5cdr-chemical" and self.chemical_encoder is not None
+
+    def dense_encoders(self, dataset: str) -> list[str]:
+        """The encoders of triplet search on a corpus."""
+        return [str(self.chemical_encoder)] if self.uses_chemical_encoder(dataset) else self.triplet_encoders
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.expand_abbreviations, self.lowercase, self.strip_punctuation, self.split_composites)
+
+
+def parse_value(text: str) -> bool | int | float | str:
+    """A truth value or number, if the text is one. YAML alone would read 1e-5 as text."""
+    text = text.strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for number in (int, float):
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    return text

@@ -1,0 +1,1 @@
+"""Rows in; scores, tables and figures out. Nothing here imports torch."""

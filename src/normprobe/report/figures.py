@@ -1,0 +1,181 @@
+"""seaborn plots of long tables: dots, curves, and published against ours. Also the first paper's Figure 1."""
+
+import io
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from normprobe.report.tables import in_words
+from normprobe.storage import atomic
+
+THEME = {**sns.plotting_context("paper", 1.1), **sns.axes_style("whitegrid", {"grid.color": "0.92"})}
+THEME |= {"font.family": "DejaVu Sans", "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255"]  # colour-blind safe
+DPI = 110
+MARKERS = "osD^vP<>"
+
+
+def _percent(value: float, _: float) -> str:
+    return f"{round(100 * value, 6) + 0:g}%"
+
+
+def _styles(table: pd.DataFrame, hue: str) -> dict:
+    """seaborn's arguments for one colour and marker for each value of `hue`, the same in every panel."""
+    values = list(table[hue].unique())
+    palette = {value: COLOURS[at % 8] for at, value in enumerate(values)}
+    markers = {value: MARKERS[(at + at // 8) % 8] for at, value in enumerate(values)}
+    return {"hue": hue, "style": hue, "palette": palette, "markers": markers, "legend": False}
+
+
+def _panels(
+    figure: Figure, table: pd.DataFrame, by: str | list[str], across: int, sharex: bool = True
+) -> Iterator[tuple[Axes, pd.DataFrame]]:
+    parts = list(table.groupby([by] if isinstance(by, str) else by, sort=False))
+    axes = figure.subplots(-(-len(parts) // across), across, squeeze=False, sharex=sharex, sharey=True).ravel()
+    for at in range(len(parts), len(axes)):
+        axes[at].remove()
+        axes[at - across].tick_params(labelbottom=True)
+    for axis, (names, part) in zip(axes, parts, strict=False):
+        yield axis, part
+        axis.set(title=", ".join(map(in_words, names)), xlabel="", ylabel="")
+
+
+def _with_legend(figure: Figure, styles: dict, published: bool = False) -> Figure:
+    marks = [(in_words(value), colour, styles["markers"][value]) for value, colour in styles["palette"].items()]
+    marks += [("published", "black", "x")] * published
+    handles = [
+        Line2D([], [], label=label, color=colour, marker=marker, linestyle="") for label, colour, marker in marks
+    ]
+    fitting = int(figure.get_figwidth() / (0.7 + 0.075 * max(len(label) for label, _, _ in marks)))
+    figure.legend(handles=handles, loc="outside upper center", ncols=max(1, fitting), frameon=False)
+    return figure
+
+
+@matplotlib.rc_context(THEME)
+def dot_plot(
+    table: pd.DataFrame,
+    label: str,
+    y: str = "condition",
+    hue: str = "model",
+    panel: str = "dataset",
+    sharex: bool = True,
+) -> Figure:
+    """Values with their intervals; a cross marks the paper's number. Panels of one measure share its scale."""
+    table = table.dropna(subset="value")
+    (line, order), (place, hues) = pd.factorize(table[y]), pd.factorize(table[hue])
+    table, styles = table.assign(height=line + 0.7 * ((place + 0.5) / len(hues) - 0.5)), _styles(table, hue)
+    across = min(4, table[panel].nunique())
+    height = (0.9 + len(order) * (0.18 + 0.05 * len(hues))) * -(-table[panel].nunique() // across) + 1
+    figure = Figure((3.5 + 2.7 * across, height), layout="constrained")
+    for axis, part in _panels(figure, table.reset_index(drop=True), panel, across, sharex):
+        axis.hlines(part["height"], part["low"], part["high"], list(part[hue].map(styles["palette"])), linewidth=1)
+        sns.scatterplot(part, x="value", y="height", s=24, linewidth=0, zorder=3, ax=axis, **styles)
+        axis.plot(part["published"], part["height"], "kx", markersize=5)
+        axis.set(yticks=range(len(order)), yticklabels=list(map(in_words, order)), ylim=(len(order) - 0.5, -0.5))
+        axis.xaxis.set_major_formatter(_percent)
+        axis.locator_params(axis="x", nbins=5)
+    figure.supxlabel(label, fontsize="medium")
+    return _with_legend(figure, styles, bool(table["published"].notna().any()))
+
+
+@matplotlib.rc_context(THEME)
+def curves(
+    table: pd.DataFrame,
+    xlabel: str,
+    ylabel: str,
+    x: str = "level",
+    hue: str = "condition",
+    panel: str | list[str] = "dataset",
+    across: int = 3,
+    log: bool = False,
+) -> Figure:
+    """Values against `x`, with their intervals as bands. The panels share both scales."""
+    panels, styles = table.groupby(panel).ngroups, _styles(table, hue)
+    across = min(across, panels)
+    figure = Figure((2.5 + 3.3 * across, 1.3 + 2.7 * -(-panels // across)), layout="constrained")
+    for axis, part in _panels(figure, table.reset_index(drop=True), panel, across):
+        sns.lineplot(part, x=x, y="value", estimator=None, dashes=False, markersize=4, mew=0, ax=axis, **styles)
+        for name, rows in part.sort_values(x).groupby(hue):
+            axis.fill_between(rows[x], rows["low"], rows["high"], color=styles["palette"][name], alpha=0.1, linewidth=0)
+        axis.set_xscale("log" if log else "linear")
+        axis.xaxis.set_major_formatter("{x:g}")
+        axis.xaxis.set_minor_formatter("")
+        axis.yaxis.set_major_formatter(_percent)
+    figure.supxlabel(xlabel, fontsize="medium")
+    figure.supylabel(ylabel, fontsize="medium")
+    return _with_legend(figure, styles)
+
+
+@matplotlib.rc_context(THEME)
+def against_published(cells: pd.DataFrame, hue: str, band: float) -> Figure:
+    """Each cell's `published` against its `value`, with the diagonal and a band of that half-width around it."""
+    figure, styles = Figure((6.4, 6.8), layout="constrained"), _styles(cells, hue)
+    axis, ends = figure.subplots(), np.array([-0.02, 1.02])
+    axis.fill_between(ends, ends - band, ends + band, color="0.9", linewidth=0)
+    axis.plot(ends, ends, color="0.5", linewidth=0.8)
+    if cells.empty:
+        axis.text(0.3, 0.7, "No cell of this run\nhas a published counterpart", ha="center")
+    else:
+        sns.scatterplot(cells, x="published", y="value", s=28, alpha=0.8, linewidth=0, zorder=3, ax=axis, **styles)
+        _with_legend(figure, styles)
+    axis.set(xlim=ends, ylim=ends, xlabel="published", ylabel="ours", aspect="equal")
+    axis.xaxis.set_major_formatter(_percent)
+    axis.yaxis.set_major_formatter(_percent)
+    return figure
+
+
+@matplotlib.rc_context(THEME)
+def example_diagram(examples: pd.DataFrame) -> Figure:
+    """One line for each example: `text`, its `variant` under `condition`, the linked `name`, and both scores."""
+    figure = Figure((10, 0.5 + 1.05 * len(examples)), layout="constrained")
+    axis = figure.subplots()
+    axis.set(xlim=(-0.5, 2.5), ylim=(len(examples) - 0.5, -0.9))
+    axis.axis("off")
+    for x, title in enumerate(("Mention", "Transformed", "Linked to")):
+        axis.text(x, -0.65, title, ha="center", weight="bold")
+    for y, row in zip(np.arange(len(examples)), examples.itertuples(), strict=True):
+        boxes = [
+            (row.text, f"match probability {row.clean_score:.3f}", "#d5ecdf"),
+            (row.variant, in_words(row.condition), "#f8dccb"),
+            (row.name, f"match probability {row.score:.3f}", "#e8e8e8"),
+        ]
+        for x, (text, note, colour) in enumerate(boxes):
+            box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": "none"}
+            axis.text(x, y - 0.1, textwrap.fill(text, 32), ha="center", va="center", bbox=box)
+            axis.text(x, y + 0.36, note, ha="center", va="center", fontsize=8, color="0.3")
+        for gap in (0.5, 1.5):
+            axis.annotate(
+                "", (gap + 0.07, y - 0.1), (gap - 0.07, y - 0.1), arrowprops={"arrowstyle": "->", "color": "0.3"}
+            )
+    return figure
+
+
+@matplotlib.rc_context(THEME)
+def notice(text: str) -> Figure:
+    """In place of a figure that cannot be drawn."""
+    figure = Figure((6.4, 1.2))
+    figure.text(0.5, 0.5, textwrap.fill(text, 70), ha="center", va="center")
+    return figure
+
+
+@matplotlib.rc_context(THEME)
+def write_figure(folder: Path, name: str, figure: Figure) -> Path:
+    """As PDF and PNG, without dates, so that a rerun writes the same bytes. Returns the PNG."""
+    for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+        with atomic(path := folder / f"{name}.{suffix}") as scratch:
+            figure.savefig(scratch, dpi=DPI, metadata=metadata)
+    return path
+
+
+@matplotlib.rc_context(THEME)
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=DPI)
+    return stream.getvalue()

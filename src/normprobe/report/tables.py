@@ -1,0 +1,203 @@
+"""Long result tables: their stored form, the papers' words and numbers, and wide views for people."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from normprobe.compendium import PARAMS
+from normprobe.errors import InputError
+from normprobe.report.latex import to_latex
+from normprobe.report.scores import COLUMNS, KEYS
+from normprobe.storage import write_text
+
+_LISTED = yaml.safe_load((PARAMS / "published" / "words.yaml").read_text(encoding="utf-8"))
+WORDS: dict[str, str] = _LISTED["keys"]
+CORPORA: list[str] = _LISTED["corpora"]  # in the order of every table
+ENCODERS: dict[str, str] = _LISTED["encoders"]
+FAMILIES: dict[str, str] = _LISTED["families"]
+FORMAT = 2  # of a results folder and an audit's summary. In format 1, `acc1` counts withheld answers too
+NEAR = 0.03  # a cell this near to the published one counts as reproduced
+CELL = [*KEYS, "slice", "metric"]
+TEXT = ["dataset", "model", "condition", "slice", "metric"]
+_FORMULA = re.compile(r"\s*(?![+-][\d.,]*(?:[eE][+-]?\d+)?%?\s*$)[=+@-]")
+
+
+def in_words(key: object) -> str:
+    """`ranker:ms-marco-MiniLM-L6-v2` gives `MiniLM ranker`. A key without other words is returned as it is."""
+    if (key := str(key)) in WORDS:
+        return WORDS[key]
+    if key.endswith(" (published only)"):
+        return in_words(key.removesuffix(" (published only)"))
+    if " - " in key:
+        return " - ".join(map(in_words, key.split(" - ")))
+    if key.endswith("+tfidf"):
+        return in_words(key.removesuffix("+tfidf")) + " + TF-IDF (MAX)"
+    if (model := re.fullmatch(r"(\w+)(?::(\S+))?(.*)", key)) and model[1] in FAMILIES:
+        return FAMILIES[model[1]].format(ENCODERS.get(model[2], model[2] or "")).strip() + model[3]
+    return key
+
+
+def markdown_text(text: str) -> str:
+    """Text that stays text in Markdown: no emphasis, link, image, HTML, formula, table cell or new line."""
+    special = r"[\\|*<`$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]|(?<=!)\[|:(?=//)|(?<=www)\."
+    return re.sub(special, r"\\\g<0>", re.sub(r"[\r\n]+", " ", text))
+
+
+def in_prose(key: object) -> str:
+    """`in_words`, for a sentence of Markdown. The key may be the name of a user's corpus or model."""
+    return markdown_text(in_words(key))
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    numbers = [column for column in COLUMNS if column not in TEXT]
+    try:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise InputError(path, None, f"is not a result table ({str(error).strip()})") from None
+    if missing := [column for column in COLUMNS if column not in table]:
+        raise InputError(path, 1, f"lacks the columns {', '.join(missing)}")
+    for column in numbers:
+        parsed = pd.to_numeric(table[column], errors="coerce").astype(float)
+        for row in table.index[parsed.isna() & (table[column] != "")]:
+            raise InputError(path, row + 2, f"{column} is {table[column][row]!r}, not a number")
+        table[column] = parsed
+    return table
+
+
+def read_published(name: str) -> pd.DataFrame:
+    """A paper's own numbers for a table, from params/published."""
+    return pd.read_csv(PARAMS / "published" / f"{name}.csv", comment="#")
+
+
+def with_published(table: pd.DataFrame, published: pd.DataFrame | str) -> pd.DataFrame:
+    """Fill `published`. A number printed for our very encoder beats the one listed for the model's family."""
+    published = read_published(published) if isinstance(published, str) else published
+
+    def key(row: pd.Series, model: str) -> tuple:
+        return (row.dataset, model, row.condition, None if pd.isna(row.level) else row.level, row.slice, row.metric)
+
+    known = {key(row, row.model): row.published for row in published.itertuples()}
+    family = table["model"].str.replace(r":[^+]*", "", regex=True)
+    rows = zip(table.itertuples(), family, strict=True)
+    values = [known.get(key(row, row.model), known.get(key(row, name))) for row, name in rows]
+    return table.assign(published=pd.Series(values, table.index, float))
+
+
+def beside_paper(table: pd.DataFrame, name: str, encoder: str = "") -> pd.DataFrame:
+    """For a view: the paper's own cells, as those of a model called `paper`, and then ours.
+
+    `encoder` is the one that the paper's cells are for, where they do not name their own.
+    """
+    theirs = read_published(name)
+    models = "paper:" + theirs["model"].str.partition(":")[2].replace("", encoder)
+    theirs = theirs.assign(model=models.str.removesuffix(":"), value=theirs["published"]).reindex(columns=COLUMNS)
+    return pd.concat([theirs.astype({"level": float}), table.astype({"level": float})], ignore_index=True)
+
+
+def show(row: pd.Series, intervals: bool = True) -> str:
+    """One cell, in percent: `87.1 [82.0, 91.3]`."""
+    if pd.isna(row.value):
+        return "not run"
+    value, low, high = (f"{100 * number:.1f}".replace("-0.0", "0.0") for number in (row.value, row.low, row.high))
+    return f"{value} [{low}, {high}]" if intervals and pd.notna(row.low) else value
+
+
+def wide(
+    table: pd.DataFrame,
+    rows: str | Sequence[str] = "condition",
+    columns: str | Sequence[str] = ("dataset", "model"),
+    intervals: bool = True,
+    published: bool = False,
+    keys: bool = False,
+) -> pd.DataFrame:
+    """Cells in percent, in order of first appearance, with the paper's number in each if asked for.
+
+    Rows and columns are headed by the papers' words, or with `keys` by the table's own values.
+    """
+    text = [show(row, intervals) for row in table.itertuples()]
+    if published:
+        papers = table["published"]
+        text = [f"{ours} (paper {100 * p:.4g})" if pd.notna(p) else ours for ours, p in zip(text, papers, strict=True)]
+    rows, columns = ([names] if isinstance(names, str) else list(names) for names in (rows, columns))
+    table = table.assign(text=text, level=[f"{level:g}" if pd.notna(level) else "" for level in table["level"]])
+    view = table.pivot(index=rows, columns=columns, values="text")
+
+    def order(names: list[str]) -> pd.Index:
+        labels = table[names].drop_duplicates()
+        return labels.iloc[np.argsort(pd.factorize(labels[names[0]])[0], kind="stable")].set_index(names).index
+
+    view = view.reindex(index=order(rows), columns=order(columns)).fillna("")
+    return view if keys else view.rename(index=in_words, columns=in_words)
+
+
+def _flat(view: pd.DataFrame) -> pd.DataFrame:
+    names = [" / ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in view.columns]
+    return view.set_axis(names, axis=1).reset_index().astype(str)
+
+
+def to_markdown(view: pd.DataFrame) -> str:
+    return _flat(view).map(markdown_text).rename(columns=markdown_text).to_markdown(index=False, disable_numparse=True)
+
+
+def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Signed numbers stay as they are."""
+
+    def quoted(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    texts = {name: frame[name].map(quoted) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    return frame.assign(**texts).rename(columns=quoted)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    if (repeated := table[table.duplicated(CELL)]).size:
+        raise ValueError(f"the cell {repeated[CELL].iloc[0].tolist()} is given twice")
+    table = table[COLUMNS].astype({"n": "Int64"})
+    rounded = {column: table[column].astype(float).round(4) + 0.0 for column in ("value", "low", "high")}
+    return table.assign(**rounded).to_csv(index=False, lineterminator="\n")
+
+
+def write_table(folder: Path, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> None:
+    """The long CSV, and the view as Markdown and LaTeX."""
+    files = {
+        "csv": to_csv(table),
+        "md": f"{markdown_text(caption)}\n\n{to_markdown(view)}\n",
+        "tex": to_latex(view, caption, name),
+    }
+    for suffix, text in files.items():
+        write_text(folder / f"{name}.{suffix}", text)
+
+
+def closeness(table: pd.DataFrame) -> str:
+    """A sentence on how near the cells with a published number come to it."""
+    if (gaps := (table["value"] - table["published"]).abs().dropna()).empty:
+        return "No cell of this run has a published counterpart; the `cpu` profile runs the paper's corpora."
+    near, mean = (gaps.round(4) <= NEAR).sum(), 100 * gaps.mean()
+    return f"Cells within 3 points of the paper's: {near} of {len(gaps)}. The mean distance is {mean:.1f}."
+
+
+def listing(table: pd.DataFrame, by: str = "dataset", intervals: bool = True) -> str:
+    """For a sentence: `87.1 [82.0, 91.3] (NCBI), 91.7 [90.1, 93.0] (BC5CDR disease)`.
+
+    Cells of several corpora name theirs. Where that does not tell two models' cells apart, each names its model too.
+    """
+    keys = [by, "dataset"] if by != "dataset" and table["dataset"].nunique() > 1 else [by]
+    keys = ["model", *keys] if table.duplicated(keys).any() and table["model"].nunique() > 1 else keys
+    names = [", ".join(map(in_prose, values)) for values in table[keys].to_numpy()]
+    cells = (show(row, intervals) for row in table.itertuples())
+    return ", ".join(f"{cell} ({name})" for cell, name in zip(cells, names, strict=True)) or "none"
+
+
+def pooled_seeds(rows: pd.DataFrame) -> str:
+    """For a caption: the models whose cells pool several training runs. Empty if none does."""
+    runs = rows.groupby(["dataset", "model"], sort=False)["seed"].nunique()
+    if runs.nunique() == 1:
+        return f" Each cell pools {runs.iloc[0]} seeds." * bool(runs.iloc[0] > 1)
+    several = runs[runs > 1].items()
+    return "".join(
+        f" The {in_words(model)} on {in_words(name)} pools {count} seeds." for (name, model), count in several
+    )

@@ -1,0 +1,148 @@
+"""Whether a rerun's table agrees with a reference one. docs/checking.md gives the rule and its evidence."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from normprobe.compendium import from_lib
+from normprobe.report.rows import pooled
+from normprobe.report.scores import KEYS, METRICS, Columns, NotMeasured, Ratio, mean_of
+from normprobe.report.tables import CELL, read_table
+
+UNTRAINED_TOLERANCE = 0.001
+LEAST_SPREAD = 0.01
+CELL_UNITS, MODEL_UNITS = 4, 1  # the most for one cell, and for the mean over a model's cells in a table
+FEWEST_FOR_MEAN = 10
+PAIRED_UNITS = 3  # the most for an accuracy that is compared mention by mention
+CLEAN_LIMIT = 0.05  # a clean accuracy that moves this far fails, however noisy it is
+NUMBERS = ["value", "low", "high"]
+_PAIRED = {name: METRICS[name] for name in ("acc1", "acc1_forced", "pair_accuracy")}
+_PAIRED["acc1_forced under attack"] = mean_of("hit_after")
+
+
+class Comparison(NamedTuple):
+    lines: list[str]  # one for each thing that is wrong
+    agreeing: int  # of the reference's cells that have a value
+
+
+def run_spread(reference: Path) -> float:
+    """The standard deviation that training adds to a cell: that over the reference's seeds, and at least a point."""
+    if not (by_seed := reference / from_lib("claims").BY_SEED).exists():
+        return LEAST_SPREAD
+    variances = read_table(by_seed).groupby("condition")["value"].var()
+    return float(np.fmax(LEAST_SPREAD, np.sqrt(variances.mean())))
+
+
+def unit(reference: pd.DataFrame, spread: float) -> pd.Series:
+    """The standard deviation of the gap between two runs, each with its own mentions and its own training.
+
+    It reads only the reference, so a rerun cannot loosen its own check. A standard error is at least one mention.
+    """
+    error = np.fmax((reference["high"] - reference["low"]) / (2 * 1.96), 1 / reference["n"].clip(lower=1)).fillna(0)
+    return np.sqrt(2 * (error**2 + spread**2))
+
+
+def _label(name: str, keys: object) -> str:
+    return " / ".join(str(part) for part in (name, *pd.Series(keys).dropna()))
+
+
+def _fault(cell: pd.Series) -> str:
+    """Of a reference cell that has the rerun's columns beside it. Empty if they agree."""
+    for column in NUMBERS:
+        ours, theirs = cell[f"{column}_rerun"], cell[column]
+        if pd.isna(ours) != pd.isna(theirs) or abs(ours - theirs) > cell["allowed"] + 1e-9:
+            which = "" if column == "value" else f"{column} is "
+            return f"{which}{ours:.4f} against {theirs:.4f}, allowing {cell['allowed']:.4f}"
+    column = "n" if cell["recounted"] else "published"
+    return f"{column} is {cell[f'{column}_rerun']:g} against {cell[column]:g}"
+
+
+def _drifting(name: str, cells: pd.DataFrame) -> Iterator[str]:
+    """A fault that moves all of a model's cells a little may take none of them past its own bound."""
+    gaps = ((cells["value_rerun"] - cells["value"]).abs() / cells["unit"]).groupby([cells["dataset"], cells["model"]])
+    for keys, gap in gaps:
+        if gap.count() >= FEWEST_FOR_MEAN and gap.mean() > MODEL_UNITS:
+            mean = f"its {gap.count()} cells are {gap.mean():.1f} units off on average, allowing {MODEL_UNITS}"
+            yield f"drifts   {_label(name, keys)}: {mean}"
+
+
+def compare_table(
+    name: str,
+    rerun: pd.DataFrame,
+    reference: pd.DataFrame,
+    tolerance: float | None = None,
+    exact: bool = False,
+    spread: float = LEAST_SPREAD,
+    intervals: bool = True,
+) -> Comparison:
+    """`exact` is for a replay, which may have no other cell either. Otherwise `tolerance` replaces the rule."""
+    if not intervals:
+        rerun = rerun.drop(columns=NUMBERS[1:]).merge(reference[[*CELL, *NUMBERS[1:]]].drop_duplicates(CELL), "left")
+    lines = [
+        f"repeated {_label(name, keys)}, in the {which}"
+        for which, table in (("rerun", rerun), ("reference", reference))
+        for keys in table.loc[table.duplicated(CELL), CELL].drop_duplicates().to_numpy()
+    ]
+    ours, theirs = (table.drop_duplicates(CELL).astype({"level": float}) for table in (rerun, reference))
+    cells = theirs.merge(ours, "outer" if exact else "left", CELL, suffixes=("", "_rerun"), indicator="side")
+    lines += [f"extra    {_label(name, keys)}" for keys in cells.loc[cells["side"] == "right_only", CELL].to_numpy()]
+    cells = cells[cells["side"] != "right_only"] if exact else cells.dropna(subset="value")
+
+    def differs(column: str, allowed: pd.Series | float) -> pd.Series:
+        ours, theirs = cells[f"{column}_rerun"].astype(float), cells[column].astype(float)
+        return (ours.isna() != theirs.isna()) | ((ours - theirs).abs() > allowed + 1e-9)
+
+    untrained = cells["model"].isin(from_lib("claims").UNTRAINED)
+    cells = cells.assign(unit=unit(cells, spread))
+    by_rule = (CELL_UNITS * cells["unit"]).mask(untrained, UNTRAINED_TOLERANCE)
+    cells = cells.assign(allowed=0.0 if exact else by_rule if tolerance is None else tolerance)
+    cells["recounted"] = differs("n", 0) & (untrained | exact)
+    missing = (cells["side"] == "left_only") | (cells["value_rerun"].isna() & cells["value"].notna())
+    wrong = cells["recounted"] | (differs("published", 0) & exact)
+    for column in NUMBERS:
+        wrong |= differs(column, cells["allowed"])
+    if not exact and tolerance is None:
+        is_clean = (cells["condition"] == "clean") & (cells["slice"] == "all")
+        is_clean &= cells["metric"].isin(["acc1", "acc1_forced", "pair_accuracy"])
+        past_limit = is_clean & differs("value", CLEAN_LIMIT - 1e-6) & ~wrong
+        cells, wrong = cells.assign(allowed=cells["allowed"].mask(past_limit, CLEAN_LIMIT - 1e-4)), wrong | past_limit
+    lines += [f"missing  {_label(name, keys)}" for keys in cells.loc[missing, CELL].to_numpy()]
+    lines += [f"differs  {_label(name, cell[CELL])}: {_fault(cell)}" for _, cell in cells[wrong & ~missing].iterrows()]
+    if not exact and tolerance is None:
+        lines += _drifting(name, cells[~untrained])
+    return Comparison(lines, int((cells["value"].notna() & ~wrong & ~missing).sum()))
+
+
+def _paired_gap(rerun: pd.DataFrame, reference: pd.DataFrame, formula: Ratio) -> tuple[float, float]:
+    """The rerun's score minus the reference's, and its standard error when both runs meet the same mentions."""
+    scores, influences = [], []
+    for rows in (rerun, reference):
+        right, asked = (np.nan_to_num(rows["weight"].to_numpy(float) * term) for term in formula(Columns(rows)))
+        scores.append(right.sum() / asked.sum())
+        influences.append(
+            pd.Series((right - scores[-1] * asked) / asked.sum()).groupby(rows["string"].to_numpy()).sum()
+        )
+    return scores[0] - scores[1], float(np.sqrt((influences[0].sub(influences[1], fill_value=0) ** 2).sum()))
+
+
+def compare_rows(name: str, rerun: pd.DataFrame, reference: pd.DataFrame, spread: float) -> tuple[list[str], int]:
+    """A line for each accuracy that moved too far, over the seeds that both runs have, and how many were compared."""
+    if not {"string", "weight", "condition"} <= set(rerun) & set(reference):
+        return [], 0
+    both = pooled([reference.assign(is_rerun=False), rerun.assign(is_rerun=True)])
+    both = both[both.groupby(["dataset", "model", "seed"])["is_rerun"].transform("nunique") == 2]
+    lines, compared = [], 0
+    for keys, rows in both.groupby([key for key in (*KEYS, "slice") if key in both], dropna=False, sort=False):
+        ours, theirs = rows[rows["is_rerun"]], rows[~rows["is_rerun"]]
+        is_clean = (rows["condition"] == "clean").all() or ("changed" in rows and not rows["changed"].any())
+        for metric, formula in _PAIRED.items() if len(ours) and len(theirs) else ():
+            with suppress(NotMeasured, AttributeError):  # these rows do not have that outcome
+                (gap, error), compared = _paired_gap(ours, theirs, formula), compared + 1
+                allowed = min(PAIRED_UNITS * np.sqrt(error**2 + 2 * spread**2), CLEAN_LIMIT - 1e-6 if is_clean else 1)
+                if abs(gap) > allowed:
+                    lines.append(f"paired   {_label(name, [*keys, metric])}: {gap:+.4f}, allowing {allowed:.4f}")
+    return lines, compared

@@ -1,0 +1,48 @@
+"""The address in every notebook's set-up cell, and the Colab badges: `python -m normprobe.study.hosted` writes both.
+
+The repository's address is kept in one place, `Repository` under `[project.urls]` in pyproject.toml.
+"""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import nbformat
+
+from normprobe.compendium import ROOT
+from normprobe.storage import write_text
+
+_BADGE = re.compile(r" ?\[!\[Open in Colab\]\([^)]*\)\]\([^)]*\)")
+
+
+def repository(root: Path = ROOT) -> str:
+    project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return project.get("urls", {}).get("Repository", "")
+
+
+def badge(address: str, notebook: str) -> str:
+    """Empty unless the address is on GitHub, the only host that Colab opens notebooks from."""
+    if not (match := re.fullmatch(r"https://github\.com/([^/]+/[^/]+?)(?:\.git)?/?", address)):
+        return ""
+    link = f"https://colab.research.google.com/github/{match[1]}/blob/main/notebooks/{notebook}"
+    return f" [![Open in Colab](https://colab.research.google.com/assets/colab-badge.svg)]({link})"
+
+
+def refresh(root: Path = ROOT) -> None:
+    """Put the address into each notebook's set-up cell, and a badge after its title and its link in the README."""
+    address, readme = repository(root), _BADGE.sub("", (root / "README.md").read_text(encoding="utf-8"))
+    for path in sorted((root / "notebooks").glob("*.ipynb")):
+        notebook = nbformat.read(path, 4)
+        opening, setup = notebook.cells[:2]
+        title, _, rest = _BADGE.sub("", opening.source).partition("\n")
+        opening.source = f"{title}{badge(address, path.name)}\n{rest}"
+        setup.source = re.sub(r'(?m)^REPOSITORY = ".*"', lambda _: f"REPOSITORY = {json.dumps(address)}", setup.source)
+        write_text(path, nbformat.writes(notebook) + "\n")
+        link = f"](notebooks/{path.name})"
+        readme = readme.replace(link, link + badge(address, path.name), 1)
+    write_text(root / "README.md", readme)
+
+
+if __name__ == "__main__":
+    refresh()

@@ -1,0 +1,68 @@
+"""Any system on a corpus's test mentions, under any transformations and probes."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from normprobe.cache import key_of
+from normprobe.compendium import from_lib
+from normprobe.errors import ModelError, ParameterError
+from normprobe.link.predict import ask, predict_pairs
+from normprobe.link.workspace import System, Workspace
+from normprobe.progress import progress
+from normprobe.protocols import Normalizer, PairScorer
+from normprobe.text.corpus import Corpus
+from normprobe.text.edits import lookup
+from normprobe.text.probes import PROBE_SETS, Perturber, Setting, questions_for
+
+
+def questions(study: Workspace, corpus: Corpus, seed: int, names: Sequence[str], **options: Any) -> pd.DataFrame:
+    """What a corpus's test split asks under these conditions. `options` are `Perturber`'s."""
+    params, foreign = study.params, partial(from_lib("corpora.catalog").foreign_mentions, corpus, study.sources)
+    perturb = Perturber(corpus, seed=seed, limit=params.max_variants, fraction=params.fraction, **options)
+    setting = Setting(corpus, "test", seed, params.probe_items, foreign)
+    return questions_for(names, corpus.mentions("test"), perturb, setting)
+
+
+def _predict(study: Workspace, system: System, condition: str, pairs: bool, importance: str) -> pd.DataFrame:
+    corpus, params, seed = system.corpus, study.params, system.seed
+    if condition in PROBE_SETS:
+        make = partial(questions, study, corpus, seed, [condition])
+        return ask(system.model, study.once(condition, (corpus.key, seed), make), corpus.vocabulary)
+    by_deletion = importance == "deletion" and condition != "clean" and "importance" in lookup(condition).needs
+
+    def compute() -> pd.DataFrame:
+        model, scores_pairs = system.model, pairs and isinstance(system.model, PairScorer)
+        if not scores_pairs and not isinstance(model, Normalizer):
+            raise ModelError(f"{system.label} has no `normalize` method, and no pairs were asked of it")
+        rows = questions(study, corpus, seed, [condition], model=model, by_deletion=by_deletion, spare_one_word=True)
+        if isinstance(model, Normalizer) and not rows["edits_candidate"].any():
+            rows = ask(model, rows, corpus.vocabulary)
+        if scores_pairs:
+            rows = predict_pairs(model, rows, corpus.vocabulary, study.retriever(corpus).candidates)
+        return rows
+
+    change = () if condition == "clean" else (lookup(condition).key, seed, params.max_variants, params.fraction)
+    key = key_of(_predict, system.key, corpus.key, change, pairs and params.retriever, by_deletion)
+    return study.cache.frame("predictions", key, compute)
+
+
+def predictions(
+    study: Workspace,
+    systems: Iterable[System],
+    conditions: Sequence[str],
+    pairs: bool = True,
+    importance: str | None = None,
+) -> pd.DataFrame:
+    """One row for each test mention and variant. `pairs` also classifies it against each of its ten candidates."""
+    frames, importance = [], importance or study.params.importance
+    if importance not in ("gradient", "deletion"):
+        raise ParameterError(f"importance: choose gradient or deletion, not {importance!r}")
+    for system in systems:
+        label = f"{system.label} on {system.corpus.name}"
+        found = (_predict(study, system, condition, pairs, importance) for condition in progress(conditions, label))
+        frames += [system.labelled(rows) for rows in found if len(rows)]
+        system.release()
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,90 @@
+"""Parameters from a profile, a file, the command line or the environment, and the folders that they name."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from normprobe.compendium import PARAMS, REFERENCE, ROOT, default_out, from_lib
+from normprobe.errors import InputError, ParameterError
+from normprobe.files.textfile import numbered_lines
+from normprobe.link.params import (
+    LOCATIONS,
+    Params,
+)
+from normprobe.report.rows import readable_files, rows_folder
+
+
+def read_params_file(path: Path) -> dict[str, object]:
+    """Lines of `name: value`, where a value may be a list. Deeper nesting is refused before it is built."""
+    text, depth = "\n".join(line for _, line in numbered_lines(path, limit=2**20)), 0
+    too_deep = "is nested too deeply; a parameter is one value or a list of values"
+    try:
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > 2:
+                raise InputError(path, event.start_mark.line + 1 if event.start_mark else None, too_deep)
+        values = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise InputError(path, mark and mark.line + 1, str(getattr(error, "problem", error))) from None
+    if not isinstance(values, dict):
+        raise InputError(path, None, "expected lines of `name: value`")
+    for name, value in values.items():  # YAML's aliases nest without brackets
+        if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, list | dict) for v in value)):
+            raise InputError(path, None, f"{name} {too_deep}")
+    return {str(name): value for name, value in values.items()}
+
+
+def parameter_names() -> set[str]:
+    return set(from_lib("params").PaperParams.model_fields)
+
+
+def load_params(**overrides: object) -> Params:
+    """A profile with overrides. None leaves the profile's value."""
+    given = {name: value for name, value in overrides.items() if value is not None or name not in parameter_names()}
+    profile = Params.checked({"profile": given.get("profile", "quick")}).profile
+    params = from_lib("params").PaperParams.of(read_params_file(PARAMS / f"{profile}.yaml"), given)
+    if params.rows_folder and not params.replay:
+        raise ParameterError("rows_folder: it is read only in a replay; set replay too")
+    return params
+
+
+def _with_environment(overrides: Mapping[str, object]) -> dict[str, object]:
+    unset = (name for name in ("profile", "replay") if overrides.get(name) in (None, ""))
+    return {**overrides, **{name: os.environ.get(f"NORMPROBE_{name.upper()}") or None for name in unset}}
+
+
+def with_notebook_defaults(overrides: Mapping[str, object]) -> dict[str, object]:
+    """A notebook measures only if a parameter says what to measure. Otherwise it replays the committed results."""
+    given = _with_environment(overrides)
+    if given["replay"] is None:
+        says_what = any(value is not None for name, value in given.items() if name not in LOCATIONS)
+        given["replay"] = bool(given.get("rows_folder")) or not says_what
+    has_source = any(given.get(name) for name in ("profile", "rows_folder", "corpus"))
+    return given | {"profile": REFERENCE.name} if load_params(**given).replay and not has_source else given
+
+
+def results_of(profile: str) -> Path:
+    """A profile's own results folder or, without one, the results that came with an installed package."""
+    own, bundled = default_out(profile), ROOT / "figures" / profile
+    return own if own.is_dir() or not bundled.is_dir() else bundled
+
+
+def resolve(overrides: Mapping[str, object]) -> tuple[Params, Path, Path]:
+    """The parameters, the results folder and the rows folder, with the defaults that the environment gives."""
+    params = load_params(**(given := _with_environment(overrides)))
+    usual = params.results_name
+    if params.rows_folder or usual == REFERENCE.name:  # the committed results are the reference, and stay as they are
+        usual = "replay" if params.replay else "rerun"
+    out = Path(params.out or os.environ.get("NORMPROBE_OUT") or default_out(usual)).expanduser()
+    if not params.replay:
+        return params, out, out / "rows"
+    if not params.rows_folder:
+        folder = results_of(params.results_name) / "rows"
+    elif not (folder := rows_folder(Path(params.rows_folder).expanduser())).is_dir():
+        raise InputError(folder, None, "is not a folder of rows")
+    if not given["profile"] and (file := next(readable_files(folder), None)):
+        params = load_params(**given | {"profile": file.notes["parameters"]["profile"]})
+    return params, out, folder

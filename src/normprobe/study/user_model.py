@@ -1,0 +1,60 @@
+"""A reader's own model, named as for an audit, as a system of a study.
+
+It runs in a process of its own, where `lib` is the reader's and not the compendium's.
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from typing import Any
+
+import pandas as pd
+
+from normprobe.cache import key_of
+from normprobe.errors import ModelError
+from normprobe.files.vocabulary import Vocabulary
+from normprobe.link.answers import Checked
+from normprobe.link.inputs import Inputs
+from normprobe.link.models import build_model, label_of
+from normprobe.link.workspace import System, Workspace
+from normprobe.protocols import Answer
+from normprobe.study.executors import Processes
+from normprobe.text.corpus import Corpus
+
+# We cannot see what its answers depend on, so they are kept only for this process and those that it starts.
+RUN = os.environ.setdefault("NORMPROBE_RUN", uuid.uuid4().hex)
+_loaded: list[Checked] = []  # in the model's process
+
+
+def _load(label: str, spec: str, vocabulary: Vocabulary, known: pd.DataFrame, pooling: str) -> None:
+    inputs = Inputs([], vocabulary, train=known, pooling=pooling)
+    _loaded.append(Checked(label, build_model(spec, inputs), inputs.ids))
+
+
+def _normalize(mentions: list[str]) -> list[Answer]:
+    return _loaded[0].normalize(mentions)
+
+
+class InItsOwnProcess:
+    """The process ends when this object is forgotten."""
+
+    def __init__(self, label: str, spec: str, corpus: Corpus, pooling: str) -> None:
+        self._label, self._process = label, Processes(1)
+        known = corpus.known_before("test")[["text", "gold"]].set_axis(["mention", "concept_id"], axis=1)
+        self._call(_load, label, spec, corpus.vocabulary, known, pooling)
+
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return self._process.submit(function, *arguments).result()
+        except BrokenExecutor:
+            raise ModelError(f"the process of {self._label} ended before it answered") from None
+
+    def normalize(self, mentions: Sequence[str]) -> list[Answer]:
+        return self._call(_normalize, list(mentions))
+
+
+def user_model(study: Workspace, corpus: Corpus, seed: int, model: str) -> System:
+    """A built-in model or an encoder gets the same dictionary as ours."""
+    label, key = f"own:{label_of(model)}", key_of(RUN, model, corpus.key)
+    return System(label, key, corpus, seed, lambda: InItsOwnProcess(label, model, corpus, study.params.pooling))

@@ -1,0 +1,135 @@
+"""Labelled mentions in three splits, with the vocabulary that they link to, and a reader's folder of them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from normprobe.errors import InputError, warn
+from normprobe.files.columns import Cursor, Layout
+from normprobe.files.concepts import read_vocabulary
+from normprobe.files.mentions import read_mentions, with_gold
+from normprobe.files.vocabulary import KnownIds, Vocabulary
+from normprobe.storage import file_sha256, fingerprint
+from normprobe.text.names import Preprocessing
+
+SPLITS = ("train", "dev", "test")
+COLUMNS = ["document", "raw", "text", "gold"]
+ROLES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], "dev"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["vocabulary", "vocab"], "vocabulary"),
+}
+HELD_OUT = 5  # without dev, one in so many of the distinct training mentions
+FEWEST = 2  # distinct linked mentions in a split
+
+
+@dataclass(eq=False)
+class Corpus:
+    name: str
+    vocabulary: Vocabulary
+    splits: Mapping[str, pd.DataFrame]  # COLUMNS; `gold` is ids joined by |, and empty for "no concept"
+    preprocess: Preprocessing = Preprocessing()
+    domain: str = "disease"  # or "chemical": chooses the terms that concatenation appends
+    checksums: Mapping[str, str] = field(default_factory=dict)  # of the files that it was read from
+    tally: Counter[str] = field(default_factory=Counter)  # irregularities met while reading
+    fold: str = ""  # for one fold of the second paper's corpora, such as "random 0"
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with any mention, label, name or switch."""
+        mentions = {split: frame[COLUMNS].to_numpy().tolist() for split, frame in self.splits.items()}
+        return fingerprint(self.name, self.domain, list(self.vocabulary), mentions, asdict(self.preprocess))
+
+    def known_before(self, split: str) -> pd.DataFrame:
+        """The labelled mentions that a dictionary for `split` may hold: train, and for test also dev."""
+        earlier = {"train": ["train"], "dev": ["train"], "test": ["train", "dev"]}[split]
+        known = pd.concat([self.splits[name] for name in earlier], ignore_index=True)
+        return known[known["gold"] != ""]
+
+    def mentions(self, split: str = "test", linked: bool = True) -> pd.DataFrame:
+        """The distinct (text, gold) pairs of a split, or with `linked=False` those labelled -1.
+
+        `count` is how often each occurs, and `mention` is its first position in the split.
+        """
+        frame = self.splits[split].assign(position=range(len(self.splits[split])))
+        positions = frame[(frame["gold"] != "") == linked].groupby(["text", "gold"])["position"]
+        frame = positions.agg(count="size", mention="min").reset_index().assign(split=split)
+        known = self.known_before(split)
+        seen = {id_ for gold in set(known["gold"]) for id_ in self.vocabulary.labels_of(gold)}
+        frame["unseen_string"] = ~frame["text"].isin(known["text"])
+        frame["unseen_concept"] = [seen.isdisjoint(self.vocabulary.labels_of(gold)) for gold in frame["gold"]]
+        return frame
+
+    @property
+    def long_mentions(self) -> pd.DataFrame:
+        """The test mentions of three words or more or, without any, the longest."""
+        mentions = self.mentions("test")
+        spaces = mentions["text"].str.count(" ")
+        return mentions[spaces >= min(2, spaces.max())]
+
+    @cached_property
+    def concepts_by_name(self) -> dict[str, tuple[str, ...]]:
+        """Vocabulary names in lower case, both as written and as preprocessed, with the concepts that they name."""
+        named: dict[str, tuple[str, ...]] = {}
+        for concept in self.vocabulary:
+            for name in {form.lower() for raw in concept.names for form in (raw, self.preprocess(raw))}:
+                named[name] = (*named.get(name, ()), concept.id)
+        return named
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The distinct words of the concepts' preferred names, from which random words are drawn."""
+        return sorted({word for concept in self.vocabulary for word in self.preprocess(concept.names[0]).split()})
+
+
+def find_parts(folder: Path) -> dict[str, Path]:
+    """The file or folder for each role, by its name up to the first dot."""
+    if not folder.is_dir():
+        raise InputError(folder, None, "is not a folder; a corpus is one that holds train, test and vocabulary")
+    parts: dict[str, Path] = {}
+    for path in sorted(folder.glob("[!.~]*")):
+        stem = path.name.partition(".")[0].strip().casefold()
+        if stem not in (*ROLES, "readme", "license", "licence"):
+            warn(f"{path} is not read; a corpus's files are named train, dev, test and vocabulary")
+        elif stem in ROLES and (first := parts.setdefault(ROLES[stem], path)) != path:
+            raise InputError(folder, None, f"has both {first.name} and {path.name}; keep one as its {ROLES[stem]}")
+    if missing := [role for role in ("train", "test", "vocabulary") if role not in parts]:
+        raise InputError(folder, None, f"has no file named {' or '.join(missing)}, such as {missing[0]}.csv")
+    return parts
+
+
+def load_user_corpus(folder: Path, name: str, preprocess: Preprocessing, type_: str | None = None) -> Corpus:
+    """`type_` keeps one type of annotation. Mentions without a gold id are left out, and counted."""
+    parts = find_parts(folder)
+    ids, splits, tally = KnownIds(read_vocabulary(parts["vocabulary"], Layout(prefix=None))), {}, Counter[str]()
+    for split in filter(parts.__contains__, SPLITS):
+        layout = Layout(prefix=None, cursor=Cursor())
+        read = read_mentions(parts[split], layout, type_=type_, expand=preprocess.expand_abbreviations, wants_gold=True)
+        rows = with_gold(read, ids, parts[split], layout)
+        tally += {"mentions without a gold id, left out": int((~rows["labelled"]).sum())}
+        splits[split] = rows.assign(document="", text=rows["text"].map(preprocess))[rows["labelled"]][COLUMNS]
+    if "dev" not in splits:
+        train = splits["train"]
+        held = train["text"].isin(sorted(set(train["text"]), key=fingerprint)[::HELD_OUT])
+        splits |= {"train": train[~held], "dev": train[held]}
+        tally["training mentions held out as dev"] = int(held.sum())
+    for split, rows in splits.items():
+        if (linked := _linked(rows, ids)) < FEWEST:
+            cause = f"gives {split} {linked} distinct mentions with an id of the vocabulary, and it needs {FEWEST}"
+            raise InputError(parts.get(split, parts["train"]), None, cause)
+    files = [file for part in parts.values() for file in ([part] if part.is_file() else sorted(part.glob("*.*")))]
+    checksums = {f"{name}/{file.relative_to(folder).as_posix()}": "sha256:" + file_sha256(file) for file in files}
+    domain = "chemical" if (type_ or "").casefold() == "chemical" else "disease"
+    ordered = {split: splits[split].reset_index(drop=True) for split in SPLITS}
+    return Corpus(name, ids.vocabulary, ordered, preprocess, domain, checksums, tally + ids.vocabulary.tally)
+
+
+def _linked(rows: pd.DataFrame, ids: KnownIds) -> int:
+    return len(
+        {text for text, gold in zip(rows["text"], rows["gold"], strict=True) if ids.vocabulary.concepts_of(gold)}
+    )

@@ -1,0 +1,63 @@
+"""The committed rows stay small enough to clone, and each file names the commit that made it."""
+
+import re
+
+import pandas as pd
+import pytest
+
+from normprobe import load_rows, with_text
+from normprobe.compendium import REFERENCE
+from normprobe.report.rows import files_of, open_rows, read_rows
+from normprobe.report.scores import cell
+from normprobe.report.tables import read_table
+from normprobe.study.manifest import read_manifest
+
+FILES = sorted((REFERENCE / "rows").glob("*.parquet"))
+
+
+def test_they_take_at_most_2_mb_each_and_20_mb_in_all():
+    sizes = [path.stat().st_size for path in FILES]
+    assert max(sizes) <= 2e6 and sum(sizes) <= 20e6
+
+
+def test_the_manifest_names_the_clean_commit_that_made_each():
+    made = {path.name: open_rows(path).notes["commit"] for path in FILES}
+    assert [name for name, commit in made.items() if not re.fullmatch("[0-9a-f]{40}", str(commit))] == []
+    sections = read_manifest(REFERENCE)["notebooks"].values()
+    read = {pair for section in sections for pair in section.get("rows", {}).items()}
+    assert read and read <= made.items()
+
+
+def test_the_manifest_has_the_checksums_and_encoders_of_every_corpus():
+    for section in read_manifest(REFERENCE)["notebooks"].values():
+        for name in section.get("rows", {}):
+            notes = open_rows(REFERENCE / "rows" / name).notes
+            assert notes["data"].items() <= section["data"].items()
+            assert notes["encoders"].items() <= section["encoders"].items()
+
+
+@pytest.mark.parametrize(
+    "experiment", sorted({path.name.partition(".")[0] for path in FILES if ".09_" in path.name} - {"ranker_training"})
+)
+def test_in_pooled_rows_a_string_is_one_text(experiment):
+    files = files_of(REFERENCE / "rows", experiment)
+    rows = read_rows(files, source=True)
+    assert rows.groupby(["dataset", "split", "mention"])["string"].nunique().max() == 1
+    alone = pd.concat([read_rows([file], source=True) for file in files])
+    texts = rows.merge(alone[["source", "mention", "string"]].drop_duplicates(), on=["source", "mention"])
+    assert texts.groupby(["dataset", "string_x", "source"])["string_y"].nunique().max() == 1
+    assert rows.groupby(["dataset", "string"])["words"].nunique().max() == 1
+
+
+def test_the_groups_of_table_2_are_its_mentions_texts(real_data):
+    rows = with_text(load_rows("adv_rank").query("dataset == 'ncbi'").drop_duplicates(["source", "mention"]))
+    assert rows["string"].nunique() == rows["text"].nunique() == len(rows[["string", "text"]].drop_duplicates())
+
+
+def test_the_league_shows_what_is_delivered():
+    rows = load_rows("probes").query("dataset == 'ncbi' and condition == 'clean' and model.str.startswith('hardened')")
+    table = read_table(REFERENCE / "linkers.csv")
+    for metric, right in {"acc1": rows["hit"] & ~rows["abstained"], "acc1_forced": rows["hit"]}.items():
+        found = cell(table, dataset="ncbi", model="hardened", condition="clean", metric=metric)
+        assert found.value == pytest.approx(rows["weight"][right].sum() / rows["weight"].sum(), abs=1e-4)
+    assert "acc1" not in set(table.query("dataset == 'biosyn-ncbi'")["metric"])

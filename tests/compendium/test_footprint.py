@@ -1,0 +1,59 @@
+import pytest
+
+from normprobe.cache import LIMIT, entries
+from normprobe.study.jobs import dry_run, tasks
+from normprobe.study.notebook import find_notebooks
+from normprobe.study.params import load_params
+from normprobe.study.session import Study
+
+from lib.footprint import footprint
+
+
+def test_the_estimate_of_weights_and_vectors_is_near_what_a_run_leaves(notebook, tmp_path, bert, corpus):
+    encoders = dict.fromkeys(["ranker_encoders", "triplet_encoders", "sweep_encoder"], str(bert))
+    study = notebook("06", max_variants=1, **encoders).study
+    asked = [study.plan.experiments[name] for name in ("lambda_sweep", "hardened_weights")]
+    jobs = [(study, each, job) for each in asked for job in each.jobs]
+    need = footprint(jobs, missing=())
+    assert not entries(tmp_path / "cache")
+    for _, each, job in jobs:
+        study.run(each, job)
+    weights, vectors = ([p.stat().st_size for p in tmp_path.rglob(name)] for name in ("*.safetensors", "array.npy"))
+    assert len(weights) == 4 and need.weights == pytest.approx(sum(weights), rel=0.02)
+    listed = sum(len(concept.names) for concept in corpus.vocabulary)  # here, unlike in real ones, mentions add many
+    each_search = max(vectors) * listed / len(study.dictionary(corpus).names)
+    assert need.vectors == pytest.approx(2 * each_search, rel=0.02)  # before tuning, and after
+
+
+@pytest.fixture
+def bare(tmp_path, monkeypatch):
+    """The studies of a profile, where no corpus or encoder has been downloaded."""
+    monkeypatch.delenv("NORMPROBE_DATA", raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    folders = {"out": tmp_path / "out", "cache": tmp_path / "cache", "device": "cpu"}
+    return lambda profile, *names: [Study.of(p.stem, folders | {"profile": profile}) for p in find_notebooks(names)]
+
+
+def test_a_model_that_many_jobs_share_counts_once_even_before_it_is_downloaded(bare, tmp_path, monkeypatch):
+    monkeypatch.setenv(LIMIT, "10GB")
+    listed = dry_run(bare("paper", "01", "03"))
+    assert f"(weights {3 * 4 * 3 * 0.44:.1f} GB, vectors 0.0 MB" in listed and f"{LIMIT} keeps it to 10.0 GB" in listed
+    assert "counts as BERT-base" in listed and "memory: about" in listed and not list(tmp_path.iterdir())
+
+
+def test_the_colab_profile_is_the_papers_protocol_on_less():
+    colab, paper = (load_params(profile=name) for name in ("colab", "paper"))
+    fewer = {"seeds", "datasets", "ranker_encoders", "triplet_encoders", "ugt_datasets"}
+    assert all(getattr(colab, name) == getattr(paper, name)[:1] for name in fewer)
+    smaller = {"lambdas", "search_items", "search_budget", "ugt_folds", "chemical_vocabulary"}
+    assert {name for name, value in colab if value != getattr(paper, name)} == {"profile", *fewer, *smaller}
+    assert colab.entropy_weight in colab.lambdas
+
+
+def test_every_notebook_declares_its_jobs_under_the_colab_profile(bare):
+    studies = bare("colab")
+    jobs = [task.find(study)[1] for task, study in tasks(studies).items()]
+    assert all(each.jobs and each.measure for study in studies for each in study.plan.experiments.values())
+    assert {(job.dataset, job.seed) for job in jobs} == {("ncbi", 0), ("biosyn-ncbi", 0), ("cadec", 0)}
+    on_ncbi = {job.options.get("encoder") for job in jobs if job.dataset == "ncbi"}
+    assert on_ncbi == {None, "dmis-lab/biobert-base-cased-v1.1"}

@@ -1,0 +1,174 @@
+"""Every notebook on the paper profile's grid, with made-up corpora and a toy BERT under each encoder's name.
+
+Every corpus meets every encoder. To keep this to minutes, the later seeds are run for one of each only.
+"""
+
+import shutil
+from itertools import product
+from pathlib import Path
+
+import pytest
+from hub_stand_ins import LAYOUTS, Layout, write_encoder
+from stand_ins import write_corpora
+
+from normprobe.compendium import REFERENCE
+from normprobe.link.checkpoints import find_checkpoint, load_tokenizer
+from normprobe.report.scores import select
+from normprobe.report.tables import read_published, read_table
+from normprobe.study.notebook import find_notebooks, run_cells
+from normprobe.study.params import load_params
+from normprobe.study.session import Study
+
+from lib.claims import claims_page
+from lib.corpora.sources import SOURCES, checksum
+
+pytestmark = pytest.mark.filterwarnings("error::pandas.errors.Pandas4Warning")
+PAPER = load_params(profile="paper")
+SHORTER = {
+    **dict.fromkeys(["ranker_epochs", "triplet_epochs", "hardened_epochs", "recurrent_epochs", "bert_epochs"], 1),
+    "max_variants": 1,
+    "attack_items": 4,
+    "attack_steps": 1,
+    "epsilons": [1.0],
+    "lambdas": [0.1],
+    "probe_items": 10,
+    "search_items": 2,
+    "search_budget": 3,
+    "ugt_folds": 1,
+}
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """Fails if anything was asked of the real one."""
+    folder, asked = tmp_path_factory.mktemp("hub"), []
+    for name, layout in (LAYOUTS | {"lab/large": Layout(cased=False)}).items():
+        write_encoder(folder, name, layout)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder))
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        patch.setattr("huggingface_hub.hf_hub_download", lambda *what, **_: asked.append(what))
+        yield
+    assert asked == []
+
+
+@pytest.fixture(scope="module")
+def parameters(tmp_path_factory, hub):
+    folder = tmp_path_factory.mktemp("paper")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in set(write_corpora(folder / "data")) & set(SOURCES):
+            patch.setitem(SOURCES[name], "hash", checksum(folder / "data" / name, "sha256"))
+        patch.setenv("NORMPROBE_DATA", str(folder / "data"))
+        folders = {"out": folder / "out", "cache": folder / "cache", "smm4h_folder": folder / "data/smm4h"}
+        yield {"profile": "paper"} | SHORTER | folders
+
+
+def is_run(job):
+    first = job.dataset == PAPER.datasets[0] and job.options.get("encoder") not in PAPER.ranker_encoders[1:]
+    return job.seed == PAPER.seeds[0] or first or job.dataset == PAPER.ugt_datasets[0]
+
+
+@pytest.fixture(scope="module")
+def results(parameters):
+    grid = Study.grid
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Study, "grid", lambda *given, **options: list(filter(is_run, grid(*given, **options))))
+        for path in find_notebooks():
+            run_cells(path, parameters, None)
+    return parameters["out"]
+
+
+def test_each_encoder_is_its_own_and_keeps_its_casing(hub):
+    found = [find_checkpoint(name) for name in PAPER.ranker_encoders]
+    assert len({checkpoint.revision for checkpoint in found}) == 4
+    cut = [load_tokenizer(checkpoint).tokenize("Of") for checkpoint in found]
+    assert cut == [["O", "##f"], ["O", "##f"], ["of"], ["of"]]
+    assert {checkpoint.pooling() for checkpoint in [*found, find_checkpoint(PAPER.kernel_encoder)]} == {"mean"}
+
+
+@pytest.mark.parametrize(
+    ("notebook", "experiment"),
+    [
+        ("01", "replication"),
+        ("01", "transformations"),
+        ("02", "adv_rank"),
+        ("03", "lsec_replication"),
+        ("03", "lsec"),
+        ("05", "triplet_replication"),
+        ("06", "mitigations_replication"),
+        ("06", "mitigations"),
+    ],
+)
+def test_every_corpus_and_encoder_is_declared_under_every_seed(parameters, notebook, experiment):
+    jobs = [job for job in Study.of(notebook, parameters).plan.experiments[experiment].jobs if "encoder" in job.options]
+    grid = product(["ncbi"] if notebook == "06" else PAPER.datasets, PAPER.ranker_encoders, PAPER.seeds)
+    assert {(job.dataset, job.options["encoder"], job.seed) for job in jobs} == set(grid)
+
+
+def test_it_makes_every_committed_table_and_figure(results):
+    def names(folder):
+        return {path.name for path in folder.iterdir() if path.suffix in (".csv", ".md", ".tex", ".png", ".pdf")}
+
+    assert names(results) >= names(REFERENCE)
+
+
+@pytest.mark.parametrize(
+    ("name", "families"),
+    [
+        ("table1", ["ranker"]),
+        ("table2", ["ranker", "triplet"]),
+        ("table3", ["ranker"]),
+        ("table4", ["ranker"]),
+        ("table5", ["ranker", "triplet"]),
+        ("table6", ["ranker"]),
+    ],
+)
+def test_each_table_has_every_corpus_and_encoder(results, name, families):
+    table = select(read_table(results / f"{name}.csv").dropna(subset="value"), model=families)
+    models = [f"{family}:{Path(encoder).name}" for family in families for encoder in PAPER.ranker_encoders]
+    datasets = ["ncbi"] if name == "table6" else PAPER.datasets
+    assert set(zip(table["dataset"], table["model"], strict=True)) == set(product(datasets, models))
+    assert table["published"].isna().all()
+    replica = select(read_table(results / f"{name}_replication.csv").dropna(subset="value"), model=families)
+    models = [model for model in models if model.startswith("triplet" if name == "table5" else "ranker")]
+    assert set(zip(replica["dataset"], replica["model"], strict=True)) == set(product(datasets, models))
+
+
+def test_every_published_cell_of_the_first_paper_finds_ours(results):
+    for name in (f"table{number}_replication" for number in range(1, 7)):
+        assert set(read_table(results / f"{name}.csv")["published"].dropna()) == set(read_published(name)["published"])
+    card = read_table(results / "scorecard.csv")
+    assert len(card) == 7 * 3 and (card["n"] > 0).all()
+
+
+def test_every_encoder_and_seed_is_trained(results, parameters):
+    assert set(read_table(results / "table1_seeds.csv")["condition"]) == {"seed 0", "seed 1", "seed 2"}
+    trained = list(parameters["cache"].glob("ranker/*/training.json"))
+    assert len(trained) == len(PAPER.datasets) * len(PAPER.ranker_encoders) + len(PAPER.seeds[1:])
+
+
+def test_only_elmo_is_left_not_run(results):
+    table = read_table(results / "ugt.csv")
+    absent = table["model"][table["value"].isna()]
+    assert set(absent[~absent.str.endswith("(published only)")]) == {"elmo", "elmo+tfidf"} and absent.nunique() == 2 + 6
+    assert set(table["dataset"]) == set(PAPER.ugt_datasets)
+    assert [line.split(" | ")[0] for line in claims_page(results).splitlines() if "| not run" in line] == [
+        "| ELMo beats word2vec"
+    ]
+
+
+def test_a_large_encoder_and_more_seeds_join_the_tables(results, parameters, tmp_path):
+    out = shutil.copytree(results, tmp_path / "out")
+    extras = {"out": out, "seeds": [0], "large_encoder": "lab/large", "extra_seeds": [7]}
+    run_cells(*find_notebooks(["09"]), parameters | extras, None)
+    for path in find_notebooks(["01", "03"]):
+        run_cells(path, {"replay": True, "rows_folder": out, "out": out}, None)
+    for name in ("table1", "table1_replication", "table3", "table3_replication", "table3_controls", "table1_seeds"):
+        before, after = (set((folder / f"{name}.csv").read_text().splitlines()) for folder in (results, out))
+        first = f"ncbi,ranker:{Path(PAPER.ranker_encoders[0]).name},"
+        pooled = {line for line in before ^ after if line.startswith(first) and name.endswith("_replication")}
+        assert bool(pooled) == name.endswith("_replication")  # there, the new seed joins the first ranker's cells
+        assert before - pooled < after - pooled
+        assert all(line.startswith("ncbi,ranker:large,") or ",seed 7," in line for line in after - before - pooled)

@@ -1,0 +1,98 @@
+"""The notebooks' first cell on pretended runtimes. `make colab` builds real ones."""
+
+import shlex
+import sys
+import tomllib
+from importlib.metadata import distributions
+from subprocess import CompletedProcess
+from types import SimpleNamespace
+
+import nbformat
+import pytest
+
+from normprobe.compendium import ROOT
+from normprobe.study.notebook import find_notebooks
+
+SETUP = nbformat.read(find_notebooks()[0], 4).cells[1].source.partition("from normprobe")[0]
+COLAB = {"torch": "2.11.0+cu130", "NumPy": "2.1.3", "pandas": "2.2.3", "tqdm": "4.67.3"}
+PAPERSPACE = {"torch": "2.1.1+cu121", "numpy": "1.26.3", "pandas": "2.2.0"}
+UBUNTU = {"numpy": "1.21.5"}
+
+
+@pytest.fixture
+def runtime(monkeypatch, tmp_path, write):
+    """`run` takes an address and the packages in each folder of the path. `asked` is what pip was asked for."""
+
+    def pip(command, **_):
+        runtime.asked += command[4:]
+        return CompletedProcess(command, bool(runtime.error), b"", runtime.error)
+
+    def run(address, *folders):
+        runtime.asked = []
+        path = [str(tmp_path / next(runtime.names)) for _ in folders]
+        for folder, packages in zip(path, folders, strict=True):
+            for name, version in packages.items():
+                write(f"{folder}/{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
+        with monkeypatch.context() as patch:
+            patch.setattr("importlib.metadata.distributions", lambda: distributions(path=path))
+            patch.setattr("subprocess.run", pip)
+            patch.setattr("sys.modules", runtime.modules)
+            exec(SETUP.replace('REPOSITORY = ""', f"REPOSITORY = {address!r}"), {})
+        return runtime.asked
+
+    monkeypatch.delenv("NORMPROBE_REPOSITORY", raising=False)
+    monkeypatch.chdir(tmp_path)
+    runtime = SimpleNamespace(run=run, error=b"", names=map(str, range(99)), modules=dict(sys.modules))
+    del runtime.modules["normprobe"]
+    return runtime
+
+
+def test_it_holds_the_torch_and_numpy_that_python_imports(runtime):
+    held = ["torch==2.11.0+cu130", "numpy==2.1.3", "pandas==2.2.3"]
+    assert runtime.run("file:///project", COLAB, UBUNTU) == ["git+file:///project", *held]
+
+
+def test_it_does_nothing_where_the_project_is_installed(runtime):
+    assert runtime.run("", PAPERSPACE | {"normprobe": "0.1.0"}) == []
+
+
+def test_without_an_address_it_needs_the_uploaded_folder(runtime, tmp_path):
+    with pytest.raises(RuntimeError, match="upload the project's folder"):
+        runtime.run("")
+    (tmp_path / "normprobe").mkdir()
+    assert runtime.run("") == [str(tmp_path / "normprobe")]
+
+
+def test_an_old_runtime_is_left_alone_and_given_one_command(runtime, tmp_path):
+    (folder := tmp_path / "my project").mkdir()
+    with pytest.raises(RuntimeError, match=r"Too old here: torch==2.1.1\+cu121, numpy==1.26.3\. ") as stopped:
+        runtime.run(str(folder), PAPERSPACE, UBUNTU)
+    _, command = str(stopped.value).split("\n!")
+    assert runtime.asked == [] and {sys.executable, str(folder), "torch<2.8"} < set(shlex.split(command))
+
+
+@pytest.mark.parametrize("name", ["torch", "numpy", "pandas"])
+def test_too_old_is_what_the_package_itself_would_refuse(runtime, name):
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    (oldest,) = (line.partition(">=")[2] for line in required if line.startswith(f"{name}>="))
+    major, minor = map(int, oldest.split("."))
+    assert runtime.run("file:///project", {name: f"{oldest}.0"})[1:] == [f"{name}=={oldest}.0"]
+    with pytest.raises(RuntimeError, match=f"Too old here: {name}"):
+        runtime.run("file:///project", {name: f"{major}.{minor - 1}.9" if minor else f"{major - 1}.99.0"})
+
+
+def test_pips_reason_for_failing_is_shown(runtime):
+    runtime.error = b"requires a different Python"
+    with pytest.raises(RuntimeError, match="requires a different Python"):
+        runtime.run("file:///project", COLAB)
+
+
+def test_the_chardet_that_was_replaced_is_imported_afresh(runtime):
+    runtime.modules |= dict.fromkeys(["chardet", "chardet.enums", "chardet_like"])
+    runtime.run("file:///project", COLAB)
+    assert [name for name in runtime.modules if name.startswith("chardet")] == ["chardet_like"]
+
+
+@pytest.mark.parametrize("path", find_notebooks(), ids=lambda path: path.stem)
+def test_every_notebook_has_the_same_set_up(path):
+    assert nbformat.read(path, 4).cells[1].source.startswith(SETUP)

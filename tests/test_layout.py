@@ -1,0 +1,105 @@
+"""What a reviewer relies on: the docs, and imports that run one way."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+
+import normprobe
+from normprobe.compendium import LIB, NOTEBOOKS, PACKAGE, REFERENCE, ROOT
+from normprobe.study.manifest import read_manifest
+from normprobe.study.params import load_params
+
+from lib.params import PaperParams
+
+BASE = ["errors", "protocols", "progress", "compendium", "storage", "digest"]
+LAYERS = [*BASE, "cache", "files", "text", "report", "link", "audit", "study", "commands", "cli"]
+
+
+def test_the_readme_leads_from_every_result_to_the_notebook_that_made_it():
+    lines, sections = (
+        (ROOT / "README.md").read_text(encoding="utf-8").splitlines(),
+        read_manifest(REFERENCE)["notebooks"],
+    )
+    assert set(sections) <= (names := {path.stem for path in NOTEBOOKS.glob("*.ipynb")})
+    for name in names:
+        section = sections.get(name, {"results": {}})
+        (row,) = (line for line in lines if line.startswith(f"| [{name}]"))
+        assert set(re.findall(r"figures/cpu/([^)]+)", row.replace(".md", ".csv"))) == set(section["results"])
+    stored = {path.name for path in REFERENCE.iterdir() if path.suffix in (".csv", ".png")}
+    assert stored == {name for section in sections.values() for name in section["results"]}
+
+
+def test_every_parameter_is_documented_with_its_values():
+    text, profiles = (ROOT / "docs/parameters.md").read_text(encoding="utf-8"), ("quick", "cpu", "paper")
+    for name, field in PaperParams.model_fields.items():
+        values = [getattr(load_params(profile=profile), name) for profile in profiles]
+        shown = [
+            ", ".join(
+                str(v).rpartition("/")[2] for v in (value if isinstance(value, list) else [value]) if v is not None
+            )
+            for value in values
+        ]
+        assert f"| `{name}` | {field.description} | {' | '.join(shown)} |" in text
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def imports(paths):
+    """Every module that these files may import by its full name, in any place."""
+    for node in (node for path in paths for node in ast.walk(ast.parse(path.read_bytes()))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("part", sorted(PACKAGE.glob("[!_]*")), ids=lambda path: path.stem)
+def test_a_part_of_the_package_imports_only_those_above_it(part):
+    used = {
+        name.split(".")[1] for name in imports([part, *part.rglob("*.py")][part.is_dir() :]) if "normprobe." in name
+    }
+    assert used - {"__version__"} <= set(LAYERS[: LAYERS.index(part.stem) + 1])
+
+
+@pytest.mark.parametrize("folder", [PACKAGE, LIB], ids=lambda path: path.name)
+def test_nothing_but_a_notebook_imports_lib_by_that_name(folder):
+    assert [name for name in imports(folder.rglob("*.py")) if name.partition(".")[0] == "lib"] == []
+
+
+def test_the_installation_puts_no_lib_on_the_path(tmp_path):
+    script = "import normprobe, importlib.util as u; normprobe.Study(); exit(u.find_spec('lib') is not None)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+
+
+def test_the_study_machinery_names_no_notebook_and_no_paper():
+    text = "".join(path.read_text(encoding="utf-8") for path in (PACKAGE / "study").glob("*.py"))
+    assert not re.findall(
+        r"(?i)notebook \d\d|\"\d\d_|chakraborty|miftahutdinov|(?:first|second) paper|ncbi|cadec", text
+    )
+
+
+@pytest.mark.parametrize("name", normprobe.__all__)
+def test_each_public_name_is_what_it_says(name):
+    assert getattr(normprobe, name).__name__ == name
+
+
+def test_opening_a_notebook_for_a_replay_loads_no_transformers():
+    names = [path.stem for path in NOTEBOOKS.glob("*.ipynb")]
+    script = f"[Study.of(name, {{'profile': 'cpu', 'replay': True}}) for name in {names}]"
+    script = f"import sys; from normprobe import Study; {script}; sys.exit('transformers' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def test_reporting_and_reading_rows_load_no_torch():
+    modules = ", ".join(f"normprobe.report.{path.stem}" for path in (PACKAGE / "report").glob("[!_]*.py"))
+    script = f"import sys, {modules}; from normprobe import Linker, audit, load_rows; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
