@@ -8,9 +8,7 @@ from itertools import product
 
 import openpyxl
 
-from normprobe.report.tables import CORPORA
-
-from lib.corpora.abstracts import ARCHIVES, PREDICTIONS, VOCABULARIES
+from lib.corpora.abstracts import ARCHIVES, PREDICTIONS, SPLIT_FILES, VOCABULARIES
 from lib.corpora.phrases import FILES, PUBLISHED_FOLDS
 
 STAGES = ["acute", "chronic"]
@@ -46,7 +44,7 @@ def _pubtator(wordings, **concepts_by_type):
 def _text_files():
     diseases, chemicals = _concepts(1, *DISEASES), _concepts(2, *CHEMICALS)
     files = {}
-    for wordings, ncbi, cdr in zip(WORDINGS, CORPORA["ncbi"][0], CORPORA["bc5cdr-disease"][0], strict=True):
+    for wordings, ncbi, cdr in zip(WORDINGS, SPLIT_FILES["ncbi"][0], SPLIT_FILES["bc5cdr-disease"][0], strict=True):
         files[ncbi] = _pubtator(wordings, SpecificDisease=diseases)
         files[cdr] = _pubtator(wordings, Disease=diseases, Chemical=chemicals)
     (medic, parents), (ctd, mesh, supplement) = VOCABULARIES["medic"], VOCABULARIES["ctd"]

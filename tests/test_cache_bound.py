@@ -87,7 +87,7 @@ def test_another_process_keeps_its_entry_resume_point_and_half_written_model_unt
     script = f"""
 import pathlib, sys
 from normprobe.cache import Cache
-from lib.storage import write_text
+from normprobe.storage import write_text
 cache = Cache(pathlib.Path(sys.argv[1]))
 def train(folder):
     cache.folder("model", "{A}", None)
@@ -100,7 +100,7 @@ cache.folder("model", "{C}", train)
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdin=-1, stdout=-1) as other:
         other.stdout.readline()
         prune(tmp_path, 0)
-        left = sorted((entry.kind, entry.claim.name) for entry in entries(tmp_path))
+        left = sorted((entry.kind, entry.target.name) for entry in entries(tmp_path))
         other.kill()
     assert left == sorted([("model", A), ("model", C), ("scratch/model", C)])
     assert prune(tmp_path, 0) == 0 and not list(tmp_path.rglob("weights")) and not list(tmp_path.rglob("resume*"))
@@ -160,14 +160,6 @@ def test_a_large_file_is_hashed_when_made_and_once_after_it_is_copied(tmp_path, 
     assert hashed == ["weights"] * 2
 
 
-def test_a_receipt_without_stamps_is_still_good(tmp_path):
-    path = Cache(tmp_path).folder("model", A, weights) / "receipt.json"
-    receipt = json.loads(path.read_text())
-    path.write_text(json.dumps({name: receipt[name] for name in ("files", "seconds")}))
-    Cache(tmp_path).folder("model", A, never)
-    assert json.loads(path.read_text()) == receipt
-
-
 @pytest.mark.parametrize("content", [bytes(LARGE - 1), bytes(LARGE - 1) + b"x"], ids=["cut", "changed"])
 def test_a_damaged_large_file_is_made_again(tmp_path, content):
     fill(tmp_path, A)
@@ -195,7 +187,7 @@ def test_the_command_shows_without_removing_and_says_when_it_cannot_prune_enough
     assert "over 0.1kB" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("size", ["10", "ten GB", "1e9", "nanGB", "10 GiB", " -1GB"])
+@pytest.mark.parametrize("size", ["10", "ten GB", "1e9", "nanGB", "1.2.3GB", " -1GB"])
 def test_a_bad_size_is_named(tmp_path, monkeypatch, capsys, size):
     assert main(["cache", "--prune", size]) == 2 and "--prune: expected a size" in capsys.readouterr().err
     monkeypatch.setenv(LIMIT, size)

@@ -16,6 +16,8 @@ from normprobe.link import linker as linking
 from normprobe.link.inputs import Inputs
 from normprobe.link.models import build_model
 
+pytestmark = pytest.mark.usefixtures("cache")
+
 COMMAND = [sys.executable, "-m", "normprobe.cli"]
 
 

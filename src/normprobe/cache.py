@@ -110,7 +110,7 @@ def parse_size(text: str, source: str) -> int:
     from pydantic import ByteSize, TypeAdapter
 
     with suppress(ValueError):
-        if text.strip() == "0" or re.fullmatch(r"[\d.]+ ?[kmgt]i?b", text.strip().lower()):
+        if text.strip() == "0" or re.fullmatch(r"\d+(\.\d+)? ?[kmgt]i?b", text.strip().lower()):
             return int(TypeAdapter(ByteSize).validate_python(text))
     raise ParameterError(f"{source}: expected a size such as 10GB or 500MB, got {text!r}")
 

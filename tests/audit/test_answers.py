@@ -14,7 +14,7 @@ from normprobe.cli import main
 from normprobe.report.scores import cell
 from normprobe.text.names import search_form
 
-pytestmark = pytest.mark.filterwarnings("ignore::normprobe.errors.InputWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::normprobe.errors.InputWarning"), pytest.mark.usefixtures("cache")]
 TWINS = [
     *("CD4+ T cell", "CD4- T cell", "(+)-camphor", "(-)-camphor", "ER+/PR- tumor", "ER-/PR+ tumor"),
     *("BMI > 30", "BMI < 30", "TNF-α", "TNF-β", "NO poisoning", "No poisoning", "NOTCH1", "Notch1", "Na+", "Na"),

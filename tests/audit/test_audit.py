@@ -15,6 +15,8 @@ from normprobe.report.tables import read_table
 
 from lib.models.ranker import ranker
 
+pytestmark = pytest.mark.usefixtures("cache")
+
 FEW = ["case", "typo", "nil"]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from normprobe import audit
 
+pytestmark = pytest.mark.usefixtures("cache")
+
 CONCEPTS = {"1": "breast tumor", "2": "gout", "3": "<i>flu</i>"}
 MENTIONS = pd.DataFrame({"Term": ["breast tumor", "gout", "gout", "<i>flu</i>"], "note": "", "CUI": list("1223")})
 PROBES = ["british", "case", "plural", "reverse"]

@@ -92,7 +92,8 @@ def test_the_questions_are_those_of_notebook_06(notebook, corpus):
     league, mitigations = notebook("11"), notebook("06")
     theirs = mitigations.probes(league.baseline(mitigations.study, corpus, 3, "exact"))
     columns = ["condition", "text", "variant", "gold", "weight"]
-    assert league.questions(corpus, 3)[columns].to_numpy().tolist() == theirs[columns].to_numpy().tolist()
+    ours = league.league(league.baseline(league.study, corpus, 3, "exact")).query("condition != 'asked_alone'")
+    assert sorted(ours[columns].to_numpy().tolist()) == sorted(theirs[columns].to_numpy().tolist())
     assert theirs["condition"].nunique() > 8
 
 

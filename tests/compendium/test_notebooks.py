@@ -92,8 +92,8 @@ def run_more(namespace, source):
     exec(source, namespace)
 
 
-def test_a_changed_parameter_stops_the_next_measurement_until_the_study_is_opened_again(notebook):
-    namespace = vars(notebook("03"))
+def test_a_changed_parameter_stops_the_next_measurement_until_the_study_is_opened_again(study):
+    namespace = run_cells(*find_notebooks(["03"]), study().overrides)
     run_more(namespace, "alpha = 0.9")
     run_more(namespace, "versus = 'a variable of a later cell'")
     with pytest.raises(ParameterError, match="has changed since Study.open"):
@@ -191,8 +191,8 @@ def test_the_address_reaches_every_notebook_and_badges_come_and_go(tmp_path):
             assert (tmp_path / "README.md").read_text().count(f"repo/blob/main/notebooks/{path.name}") == badges
 
 
-def test_a_readers_own_variable_may_be_called_model(notebook):
-    run_more(namespace := vars(notebook("00")), "model = object()")
+def test_a_readers_own_variable_may_be_called_model(study):
+    run_more(namespace := run_cells(*find_notebooks(["00"]), study().overrides), "model = object()")
     assert len(namespace["study"].rows("counts"))
 
 

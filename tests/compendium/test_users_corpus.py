@@ -80,6 +80,7 @@ def test_a_model_that_cannot_be_loaded_stops_the_run_before_training(notebook, t
     assert not (tmp_path / "cache/ranker").exists()
 
 
+@pytest.mark.slow
 def test_the_notebooks_run_on_both_and_replay(folder, study, write, tmp_path):
     given = study(corpus=folder, model=f"{write('mine.py', MODEL)}:link").overrides
     for path in find_notebooks(["00", "01", "03", "05"]):

@@ -117,7 +117,7 @@ def test_a_kill_while_a_folder_is_replaced_leaves_it_whole_and_the_next_run_tidi
     write("model/a", "old"), write("model/b", "old")
     script = """
 import os, pathlib, sys
-from lib.storage import atomic
+from normprobe.storage import atomic
 with atomic(pathlib.Path(sys.argv[1])) as scratch:
     scratch.mkdir()
     [(scratch / name).write_text("new") for name in "ab"]

@@ -16,6 +16,8 @@ from normprobe.link.dictionary import Dictionary
 from normprobe.link.inputs import Inputs
 from normprobe.link.lexical import CharacterIndex
 
+pytestmark = pytest.mark.usefixtures("cache")
+
 ONCE = {"read_vocabulary": 1, "build": 1, "fit": 1}
 TWICE = dict.fromkeys(ONCE, 2)
 
@@ -83,13 +85,13 @@ def test_options_and_training_mentions_count(write):
         assert concept_of("podagra", path, train=write("t.csv", f"mention,id\npodagra,{id_}\n")) == id_
 
 
-@pytest.mark.parametrize("file", ["data/vocabulary_formats.py", "data/text.py", "models/lexical.py"])
+@pytest.mark.parametrize("file", ["files/published.py", "text/names.py", "link/lexical.py"])
 def test_changed_code_counts(files, work, tmp_path, monkeypatch, file):
     normalize(*files)
-    monkeypatch.setattr(digest, "PACKAGE", shutil.copytree(digest.PACKAGE, tmp_path / "copy"))
+    monkeypatch.setitem(digest.FOLDERS, "normprobe", copy := shutil.copytree(digest.PACKAGE, tmp_path / "copy"))
     for name in ("_read", "_module_digest"):
         monkeypatch.setattr(digest, name, getattr(digest, name).__wrapped__)
-    with (digest.PACKAGE / file).open("a") as stream:
+    with (copy / file).open("a") as stream:
         stream.write("EDITED = True\n")
     normalize(*files)
     assert work == TWICE

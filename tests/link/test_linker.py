@@ -17,6 +17,8 @@ from normprobe.link.models import build_model
 
 from lib.models.ranker import ranker
 
+pytestmark = pytest.mark.usefixtures("cache")
+
 NAMES = {"007": ["breast tumor", "mammary neoplasm"], "008": "hypertension", 9: ("hypotension",)}
 TYPES = {f"T{number:02}": f"gout type {number}" for number in range(40)}
 

@@ -47,7 +47,8 @@ def test_a_words_bounds_do_not_depend_on_the_words_before_it():
     index, words = made_up(0)[0].index, ["abcdabcd", "abcdabce", "abcdabcda", "hbcdabcd", "abcdabc", "abcdzabcd"]
     after_others = shortlist.UpperBounds(index)
     for word in words:
-        scores, exact = after_others._used(word), index.product(*index.weights(word))
+        columns, weights = index.weights(word)
+        scores, exact = after_others._used(word), index.postings[:, columns] @ weights
         assert (scores == shortlist.UpperBounds(index)._used(word)).all()
         assert (scores[: len(exact)] >= exact * shortlist.SCALE - 1e-3).all() and exact.any()
 

@@ -25,6 +25,8 @@ from normprobe.link import train as training
 from normprobe.link.train import hold_out, wording
 from normprobe.text.corpus import COLUMNS
 
+pytestmark = pytest.mark.usefixtures("cache")
+
 PAIRS = [(organ, ill) for organ in ORGANS for ill in ILLS]
 WAYS = ["{1} of the {0}", "The {0} of {1}", "acute {0} {1}", "{0} {1}, late", "{0}-{1}s", "{1} in {0}"]
 MENTIONS = pd.DataFrame(

@@ -106,7 +106,7 @@ class Audit:
         if is_tfidf(model):
             checked.normalize(asked.sort_values("text")["variant"].tolist())  # a mention's variants share their words
         oddities.count(checked.normalize(list(dict.fromkeys(asked["text"].tolist() + asked["variant"].tolist()))))
-        rows = ask(checked, plan, ids.vocabulary).sort_values("hidden", key=lambda ids: ids != "", kind="stable")
+        rows = ask(checked, plan, ids.vocabulary)
         if isinstance(model, PredictionsFile):
             rows = scoring.needing_every_part(rows, checked.known, ids.vocabulary)
         return rows.assign(model=label), oddities.notes

@@ -37,18 +37,17 @@ def predict_concepts(model: Normalizer, rows: pd.DataFrame, vocabulary: Vocabula
 
 
 def ask(model: Normalizer, questions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
-    """The answers to rows from `questions_for`, in their order.
+    """The answers to rows from `questions_for`.
 
-    Rows that hide concepts go to the model without those concepts, and are left out if it cannot hide any.
+    Rows that hide concepts come last, answered by the model without those. If it cannot hide any, they are left out.
     """
-    questions = questions.reset_index(drop=True)
     hiding = questions["hidden"].fillna("") != "" if "hidden" in questions else pd.Series(False, questions.index)
     batches = [(model, questions[~hiding])]
     if hiding.any() and isinstance(model, Shrinkable):
         hidden = {concept for concepts in questions["hidden"][hiding] for concept in concepts.split("|")}
         batches.append((model.without(hidden), questions[hiding]))
-    answered = [predict_concepts(each, rows, vocabulary).set_axis(rows.index) for each, rows in batches if len(rows)]
-    return pd.concat(answered).sort_index().reset_index(drop=True) if answered else questions[:0]
+    answered = [predict_concepts(each, rows, vocabulary) for each, rows in batches if len(rows)]
+    return pd.concat(answered, ignore_index=True) if answered else questions[:0]
 
 
 def pair_counts(

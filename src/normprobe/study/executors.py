@@ -15,6 +15,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from normprobe.errors import NormprobeError
 
 WAIT_FOR_WORKERS = 3600  # seconds: a batch queue may be slow to start them
@@ -22,6 +24,7 @@ WAIT_FOR_WORKERS = 3600  # seconds: a batch queue may be slow to start them
 
 def _start(lifeline: Connection) -> None:
     """In a new process. It ends at once when the other end of the pipe closes, as it does if the parent is killed."""
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which an abrupt end would leak
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["NORMPROBE_PROGRESS"] = "off" if os.environ.get("NORMPROBE_PROGRESS") == "off" else "lines"
     threading.Thread(target=lambda: (lifeline.poll(None), os._exit(0)), daemon=True).start()
