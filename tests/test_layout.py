@@ -49,8 +49,12 @@ def test_every_parameter_is_documented_with_its_values():
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text("utf-8"))
+    ):
+        assert (target := page.parent / file if file else page).exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def imports(paths):

@@ -1,7 +1,7 @@
 """Train, score and attack on the GPU, compare with the CPU, and time pair scoring beside CrossEncoder.
 
 Run by `make gpu-check`. It needs only HPO and BERT-tiny, starts from an empty cache, and fails if any comparison does.
-Speed is reported and not judged. docs/gpu.md explains each line.
+Speed is reported and not judged. docs/hosted.md explains each line.
 """
 
 import statistics

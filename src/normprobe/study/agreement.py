@@ -1,4 +1,4 @@
-"""Whether a rerun's table agrees with a reference one. docs/checking.md gives the rule and its evidence."""
+"""Whether a rerun's table agrees with a reference one. docs/results.md gives the rule and its evidence."""
 
 from collections.abc import Iterator
 from contextlib import suppress
