@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from normprobe.report.scores import best_guesses, select
-from normprobe.report.tables import read_table
+from normprobe.report.tables import read_table, value_range
 
 Find = Callable[..., pd.DataFrame]  # find(table, **filters) gives cells, from the slice `all` unless another is named
 Measure = Callable[[Find], pd.DataFrame]
@@ -393,10 +393,6 @@ CLAIMS = [
 ]
 
 
-def _range(cells: pd.DataFrame) -> str:
-    return " to ".join(dict.fromkeys(f"{100 * value:.1f}" for value in (cells["value"].min(), cells["value"].max())))
-
-
 def _lowest(floor: Floor, cells: pd.DataFrame, find: Find) -> float:
     """The floor's lowest cell, among the corpora and models that a claim is about; NaN if one has none."""
     reached = floor.measure(find).groupby(_SUBJECT)["value"].min()
@@ -416,9 +412,9 @@ def judge(claim: Claim, find: Find) -> tuple[str, str]:
     except NotRun:
         return "", f"not run: {claim.needs or 'its table is not in this folder'}"
     original = cells["model"].str.contains(PAPER_ENCODERS)
-    theirs, ours = cells[original], _range(cells)
+    theirs, ours = cells[original], value_range(cells)
     if 0 < len(theirs) < len(cells):
-        ours = f"{_range(cells[~original])}; paper's encoder {_range(theirs)}"
+        ours = f"{value_range(cells[~original])}; paper's encoder {value_range(theirs)}"
     if claim.floor and pd.isna(lowest):
         return ours, f"not decided: {claim.floor.words} was not measured for every model"
     if claim.floor and lowest < claim.floor.least:

@@ -65,7 +65,7 @@ def to_latex(view: pd.DataFrame, caption: str, name: str = "summary") -> str:
     titles = [" / ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in view.columns]
     corner = [str(level or "") for level in view.index.names]
     stubs = [_fitted([title, *rows.iloc[:, at]], HEADINGS // len(corner)) for at, title in enumerate(corner)]
-    parts = [[part for cell in column for part in cell.split(" (")] for column in cells.T.to_numpy()]  # may wrap there
+    parts = [[part for cell in column for part in re.split(r" (?=\()", cell)] for column in cells.T.to_numpy()]
     widths = [max(_fitted([title], NARROWEST), _fitted(own, WIDEST)) for title, own in zip(titles, parts, strict=True)]
     named: dict[str, Any] = {"caption": latex_text(caption), "label": "tab:" + re.sub(r"[^\w-]", "-", name)}
     tables: list[str] = []

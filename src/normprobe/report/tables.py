@@ -192,6 +192,11 @@ def listing(table: pd.DataFrame, by: str = "dataset", intervals: bool = True) ->
     return ", ".join(f"{cell} ({name})" for cell, name in zip(cells, names, strict=True)) or "none"
 
 
+def value_range(table: pd.DataFrame) -> str:
+    """For a sentence: the lowest and highest percent, as `86.7 to 92.9`, or one number if they are the same."""
+    return " to ".join(dict.fromkeys(f"{100 * value:.1f}" for value in (table["value"].min(), table["value"].max())))
+
+
 def pooled_seeds(rows: pd.DataFrame) -> str:
     """For a caption: the models whose cells pool several training runs. Empty if none does."""
     runs = rows.groupby(["dataset", "model"], sort=False)["seed"].nunique()
