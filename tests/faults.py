@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from normprobe.text.edits import TRANSFORMATIONS
 
-from lib.models import ranker as recipe
+from lib.models import ranker
 from lib.models.ranker import train_ranker
 
 
@@ -13,14 +13,14 @@ def shuffled_labels(patch):
         labels = pairs["label"].sample(frac=1, random_state=0).to_numpy()
         return train_ranker(encoder, corpus, retriever, pairs.assign(label=labels), *rest)
 
-    patch.setattr(recipe, "train_ranker", train)
+    patch.setattr(ranker, "train_ranker", train)
 
 
 def untrained_model(patch):
     def train(encoder, corpus, retriever, pairs, schedule, *rest):
         return train_ranker(encoder, corpus, retriever, pairs, replace(schedule, rate=0.0), *rest)
 
-    patch.setattr(recipe, "train_ranker", train)
+    patch.setattr(ranker, "train_ranker", train)
 
 
 def transformation_off(patch):

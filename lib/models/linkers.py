@@ -1,6 +1,6 @@
 """The entrants of the league: other people's linkers, each run by its script in examples/, and our own challenger.
 
-torch is loaded only when the recipe is called, so a replay can declare it.
+torch is loaded only when the challenger's recipe is called, so a replay can declare it.
 """
 
 import os

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from normprobe.link.encoder import Encoder, Inputs, Pieces
+from normprobe.link.encoder import Encoder, Inputs, Loss, Pieces
 from normprobe.link.forward import Batch
 from normprobe.storage import seed_from
 
@@ -49,14 +49,8 @@ def _sides(pieces: Pieces, special: set[int]) -> dict[str, slice]:
     return {side: slice(found[0], found[-1] + 1) if found else slice(0, 0) for side, found in places.items()}
 
 
-def graded(encoder: Encoder, inputs: Inputs, loss: Callable[[list[int], Batch, Tensor], Tensor]) -> list[Graded]:
-    """`loss(positions, batch, word_embeddings)` is the summed loss of the inputs at those positions."""
-    encoder.network.eval()
-    rises: dict[int, list[float]] = {}
-    for positions, batch in encoder.equal_length_batches(inputs):
-        embedded = encoder.word_embeddings(batch.ids).detach().requires_grad_()
-        (gradient,) = torch.autograd.grad(loss(positions, batch, embedded), embedded)
-        rises.update(zip(positions, (-(embedded.detach() * gradient).sum(-1)).tolist(), strict=True))
+def graded(encoder: Encoder, inputs: Inputs, loss: Loss) -> list[Graded]:
+    rises = encoder.rises(inputs, loss)
     special = set(encoder.tokenizer.all_special_ids) - {encoder.tokenizer.unk_token_id}
     items = encoder.tokenize(inputs, words=True)
     return [Graded(item, rises[at], _sides(item, special)) for at, item in enumerate(items)]

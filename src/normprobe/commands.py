@@ -81,7 +81,7 @@ def normalize(args: argparse.Namespace) -> int:
 
 
 def train(args: argparse.Namespace) -> int:
-    from normprobe.link import train as training
+    from normprobe.link.train import train_and_save
     from normprobe.study.params import load_params
 
     options = _options(args, "mentions", "out", "profile", "encoder", "false_rejection", "seed")
@@ -93,7 +93,7 @@ def train(args: argparse.Namespace) -> int:
         seeds=[args.seed],
     )
     inputs = Inputs(() if args.mentions is None else args.mentions, **options)
-    findings = training.train(inputs, args.out, params, args.force)
+    findings = train_and_save(inputs, args.out, params, args.force)
     print(*findings, "To use it: " + shlex.join(["normprobe", "normalize", "MENTIONS", "--model", args.out]), sep="\n")
     return 0
 
@@ -170,7 +170,7 @@ def cache(args: argparse.Namespace) -> int:
 
 def reproduce(args: argparse.Namespace) -> int:
     from normprobe.study import jobs, params
-    from normprobe.study import reproduce as running
+    from normprobe.study.reproduce import declared, reproduce
 
     flags = {
         name: getattr(args, name)
@@ -179,9 +179,9 @@ def reproduce(args: argparse.Namespace) -> int:
     }
     overrides = (params.read_params_file(args.file) if args.file else {}) | dict(args.parameter) | flags
     if args.dry_run:
-        print(jobs.dry_run(running.declared(args.notebooks, overrides)[0]))
+        print(jobs.dry_run(declared(args.notebooks, overrides)[0]))
     else:
-        print(running.reproduce(args.notebooks, overrides, args.store, args.workers, args.scheduler))
+        print(reproduce(args.notebooks, overrides, args.store, args.workers, args.scheduler))
     return 0
 
 

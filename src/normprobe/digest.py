@@ -1,8 +1,8 @@
 """A digest of the code behind a cache entry, so that an entry never outlives the code that made it.
 
 Something defined in normprobe or `lib` stands for its module and all that this imports, without comments or docstrings.
-A notebook's or a reader's own function or class stands for its bytecode,
- and for the whole value of whatever it names or holds.
+A notebook's or a reader's own function or class stands for its bytecode, and for the whole value of all that it names
+or holds. Its source would not do: a kernel may run a cell that was never saved, on an array that no cell shows.
 """
 
 import ast

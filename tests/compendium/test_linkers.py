@@ -23,7 +23,7 @@ from normprobe.study.verify import verify
 
 from lib.corpora.abstracts import ARCHIVES, PREDICTIONS, biosyn_entries
 from lib.corpora.sources import SOURCES, checksum
-from lib.models import linkers as scripted
+from lib.models import linkers
 from lib.models.linkers import shared_hardened, synonyms_of, with_small_dev
 
 LOOK_UP = """
@@ -38,13 +38,13 @@ def examples(write, monkeypatch):
     """A folder of scripts, in which `gilda` is a plain look-up. No linker's package is found until `install`."""
     folder = write("examples/gilda_answers.py", LOOK_UP).parent
     shutil.copy(ROOT / "examples/answer_files.py", folder)
-    monkeypatch.setattr(scripted, "EXAMPLES", folder)
-    monkeypatch.setattr(scripted, "find_package", lambda *_: None)
+    monkeypatch.setattr(linkers, "EXAMPLES", folder)
+    monkeypatch.setattr(linkers, "find_package", lambda *_: None)
     return folder
 
 
 def install(monkeypatch, *names):
-    monkeypatch.setattr(scripted, "find_package", lambda name, _: (sys.executable, "0.1") if name in names else None)
+    monkeypatch.setattr(linkers, "find_package", lambda name, _: (sys.executable, "0.1") if name in names else None)
 
 
 @pytest.fixture
@@ -99,13 +99,13 @@ def test_the_questions_are_those_of_notebook_06(notebook, corpus):
 
 def test_a_script_loses_hidden_concepts_and_its_failure_is_reported(study, corpus, examples, monkeypatch):
     install(monkeypatch, "gilda")
-    system = scripted.scripted(study(), corpus, 0, "gilda", PredictionsFile)
+    system = linkers.scripted(study(), corpus, 0, "gilda", PredictionsFile)
     concept = next(iter(corpus.vocabulary))
     asked = [concept.names[0], 'a "quoted"\tone', "NA"]
     assert [answer.best.concept for answer in system.model.normalize(asked)] == [concept.id, "", ""]
     assert not system.model.without([concept.id]).normalize(asked)[0].hits
     (examples / "gilda_answers.py").write_text("raise SystemExit('no luck')")
-    assert scripted.scripted(study(), corpus, 0, "gilda", PredictionsFile).key != system.key
+    assert linkers.scripted(study(), corpus, 0, "gilda", PredictionsFile).key != system.key
     with pytest.raises(ModelError, match="(?s)gilda_answers.py stopped.*no luck"):
         system.model.normalize(asked)
 
@@ -113,18 +113,18 @@ def test_a_script_loses_hidden_concepts_and_its_failure_is_reported(study, corpu
 def test_a_package_is_looked_for_in_its_own_environment_and_then_in_ours(tmp_path, write):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "toy"], check=True)
     (packages,) = (tmp_path / "toy").glob("[Ll]ib/**/site-packages")
-    assert scripted.find_package("toy", str(tmp_path)) is None
+    assert linkers.find_package("toy", str(tmp_path)) is None
     write(packages / "toy-7.dist-info/METADATA", "Name: toy\nVersion: 7\n")
-    python, found = scripted.find_package("toy", str(tmp_path))
+    python, found = linkers.find_package("toy", str(tmp_path))
     assert python.is_relative_to(tmp_path / "toy") and found == "7"
-    assert scripted.find_package("pandas", str(tmp_path))[1] == version("pandas")
+    assert linkers.find_package("pandas", str(tmp_path))[1] == version("pandas")
 
 
 @pytest.mark.parametrize("name", ["gilda", "text2term", "scispacy"])
 def test_each_real_linker_finds_names_and_abstains_on_noise(study, name):
     bench = study(linkers_folder=os.environ.get("NORMPROBE_LINKERS"))
     corpus = bench.corpus("hpo")
-    if isinstance(model := scripted.scripted(bench, corpus, 0, name, PredictionsFile).model, scripted.Absent):
+    if isinstance(model := linkers.scripted(bench, corpus, 0, name, PredictionsFile).model, linkers.Absent):
         pytest.skip(f"needs {name}: set NORMPROBE_LINKERS to a linkers_folder")
     *answers, noise = model.normalize([*(concept.names[0] for concept in corpus.vocabulary), "zzqq"])
     assert [answer.best.concept for answer in answers] == [concept.id for concept in corpus.vocabulary]

@@ -190,11 +190,11 @@ def test_the_scorecard_follows_from_the_tables_and_is_redrawn_when_one_changes(g
 
 
 def test_the_example_in_the_manual_is_one_file_and_one_line_each(given, copy, write, monkeypatch):
-    from normprobe.text import edits as registry
+    from normprobe.text import edits
 
     file, lines, _ = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(encoding="utf-8"))
     monkeypatch.syspath_prepend(write("own/mine.py", file).parent)
-    monkeypatch.setitem(registry._REGISTRY, "no_spaces", registry.lookup("sort"))  # so that it is removed afterwards
+    monkeypatch.setitem(edits._REGISTRY, "no_spaces", edits.lookup("sort"))  # so that it is removed afterwards
     page, anchor = find_notebooks(["01"])[0].read_text(encoding="utf-8"), json.dumps("conditions = list(TABLE1)\n")
     run_cells(
         write("01_transformations.ipynb", page.replace(anchor, f"{anchor}, {json.dumps(lines)}")),

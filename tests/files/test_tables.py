@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from normprobe import InputError, InputWarning, read_mentions, read_vocabulary
 from normprobe.files import mentions as user_files
-from normprobe.files import published as vocabulary_formats
-from normprobe.files import sheets
+from normprobe.files import published, sheets
 from normprobe.files.columns import Layout
 
 pytestmark = pytest.mark.filterwarnings("error::normprobe.errors.InputWarning")
@@ -167,7 +166,7 @@ def test_doubtful_synonyms_are_reported(write, header, cell, expected, warning):
 
 def test_limits_in_mentions_and_entries_stop_the_reading(write, monkeypatch):
     monkeypatch.setattr(user_files, "MAX_MENTIONS", 3)
-    monkeypatch.setattr(vocabulary_formats, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(published, "MAX_ENTRIES", 3)
     assert len(mentions(["gout"] * 3)) == 3
     with pytest.raises(InputError, match="more than the limit of 3 mentions"):
         mentions(iter(lambda: "gout", None))

@@ -11,7 +11,6 @@ import pytest
 from normprobe import InputError, InputWarning, Link, Linker, ParameterError, audit, normalize, read_vocabulary
 from normprobe.cli import main
 from normprobe.link import linker as linking
-from normprobe.link import models as reranker
 from normprobe.link.inputs import Inputs
 from normprobe.link.models import build_model
 
@@ -157,12 +156,13 @@ def test_formulas_stay_text_unless_that_is_turned_off(printed, write):
         assert table.iloc[0, :4].tolist() == ["'=gout", "-1.5", "-", "'+1+1"] and "'@a" in table and not warnings
 
 
-def test_a_cross_encoder_forgets_old_pairs_and_says_that_it_ranks_ten(study, corpus, monkeypatch):
-    monkeypatch.setattr(reranker, "REMEMBERED", 4)
+def test_a_cross_encoder_forgets_each_batchs_pairs_and_says_that_it_ranks_ten(study, corpus):
     folder = ranker(study(), corpus).folder()
     model = build_model(folder, Inputs((), corpus.vocabulary))
-    answers = [model.normalize([f"lung pain {number % 12}"])[0] for number in range(24)]
-    assert answers[:12] == answers[12:] and 0 < len(model.model.ranker._outputs._known) <= 40
+    linker = Linker(corpus.vocabulary, model)
+    assert linker("lung pain 3").score == model.normalize(["lung pain 3"])[0].best.score and model.model._outputs._known
+    linker("lung pain 4")
+    assert not model.model._outputs._known
     with pytest.warns(InputWarning, match="ranks at most 10"):
         Linker(corpus.vocabulary, folder, top=11)
 

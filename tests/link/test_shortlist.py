@@ -7,8 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from normprobe.files.vocabulary import Concept, Vocabulary
-from normprobe.link import models as built_in
-from normprobe.link import shortlist
+from normprobe.link import models, shortlist
 from normprobe.link.dictionary import Dictionary
 from normprobe.link.lexical import Tfidf
 from normprobe.link.shortlist import ShortlistTfidf
@@ -57,7 +56,7 @@ def test_a_words_bounds_do_not_depend_on_the_words_before_it():
 @example("Alpha- and B-2 type")
 @example("ER-PR and-or 5-7")
 def test_the_quick_way_to_a_search_form_gives_the_same(text):
-    assert built_in._search_form(text) == search_form(text)
+    assert models._search_form(text) == search_form(text)
 
 
 def test_what_it_remembers_is_bounded(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from normprobe.link import triplet as dense
+from normprobe.link import triplet
 from normprobe.link.dictionary import Dictionary
 from normprobe.link.training import Schedule, dev_accuracy
 from normprobe.link.triplet import DenseSearch, backward_in_chunks, batch_hard_loss, name_groups, train_triplet
@@ -59,7 +59,7 @@ def test_chunking_mines_the_same_triplets_and_gives_the_same_gradient(encoder, n
 
 
 def test_search_in_chunks_is_exact(encoder, names, monkeypatch):
-    monkeypatch.setattr(dense, "SCORES_AT_ONCE", 100)
+    monkeypatch.setattr(triplet, "SCORES_AT_ONCE", 100)
     model, queries = DenseSearch(encoder(), names, k=2), ["acute lung", "z@", "pain of bone"]
     cosines = model.encoder.embed(queries) @ model.encoder.embed(names.names).T
     assert [answer.best.name for answer in model.normalize(queries)] == [names.names[at] for at in cosines.argmax(1)]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from transformers.utils import ModelOutput
 
 Inputs = Sequence[str | Pair]
+Loss = Callable[[list[int], Batch, Tensor], Tensor]  # summed over inputs, from their positions, batch and embeddings
 PIECES_PER_BATCH = {"cpu": 1024, "cuda": 16384}
 TOKENIZED_AT_ONCE = 16384
 NEAR_TIE = 0.06  # in probability; a logit of 0.24, five times the largest error that bfloat16 made on NCBI dev
@@ -233,17 +234,21 @@ class Encoder:
                 results[positions] = self._fetched([self.logits(batch, embedded)])
         return results
 
-    def importances(self, inputs: Inputs, loss: Callable[[list[int], Batch, Tensor], Tensor]) -> list[list[float]]:
-        """For each word of each (first) text, -e·∇L summed over its pieces: the rise in loss were it zeroed."""
+    def rises(self, inputs: Inputs, loss: Loss) -> list[list[float]]:
+        """For each piece of each input, -e·∇L: the estimated rise in loss were its embedding zeroed."""
         self.network.eval()
-        texts = [item if isinstance(item, str) else item[0] for item in inputs]
-        results = [[0.0] * len(text.split()) for text in texts]
-        for positions, batch in self.equal_length_batches(inputs, words=True):
+        found: dict[int, list[float]] = {}
+        for positions, batch in self.equal_length_batches(inputs):
             embedded = self.word_embeddings(batch.ids).detach().requires_grad_()
             (gradient,) = torch.autograd.grad(loss(positions, batch, embedded), embedded)
-            rises = -(embedded.detach() * gradient).sum(-1)
-            for position, words, values in zip(positions, batch.words.tolist(), rises.tolist(), strict=True):
-                for word, value in zip(words, values, strict=True):
-                    if word >= 0:
-                        results[position][word] += value
+            found.update(zip(positions, (-(embedded.detach() * gradient).sum(-1)).tolist(), strict=True))
+        return [found[at] for at in range(len(inputs))]
+
+    def importances(self, inputs: Inputs, loss: Loss) -> list[list[float]]:
+        """For each word of each (first) text, the sum of its pieces' `rises`."""
+        results = [[0.0] * len((item if isinstance(item, str) else item[0]).split()) for item in inputs]
+        for sums, pieces, rises in zip(results, self.tokenize(inputs, True), self.rises(inputs, loss), strict=True):
+            for word, rise in zip(pieces.words, rises, strict=True):
+                if word >= 0:
+                    sums[word] += rise
         return results

@@ -1,7 +1,5 @@
 """From what a user names as a model to a normalizer. torch is loaded only for a model that needs it."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import runpy
@@ -12,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TypeAlias, cast
 
 from normprobe.cache import Cache, default_cache
 from normprobe.errors import ModelError, warn
@@ -26,11 +24,7 @@ from normprobe.link.shortlist import ShortlistTfidf
 from normprobe.protocols import Answer, Hit, Normalizer, Shrinkable
 from normprobe.text.names import search_form
 
-if TYPE_CHECKING:
-    from normprobe.link.ranker import Ranker
-
 _SIMPLE = re.compile(r"[A-Za-z0-9]+(?:[ -][A-Za-z0-9]+)*")
-REMEMBERED = 10_000  # mentions, with about ten pairs each
 _CALLABLE = re.compile(r"(.+\.py|[\w.]+):([\w.]+)")
 BASELINE = "tfidf"
 ENCODER_PIECES = 32
@@ -58,7 +52,7 @@ class BuiltIn:
     vocabulary: Vocabulary
     training_names: Mapping[str, Set[str]]  # by concept
 
-    def without(self, concepts: Iterable[str]) -> BuiltIn:
+    def without(self, concepts: Iterable[str]) -> "BuiltIn":
         return replace(self, model=cast(Shrinkable, self.model).without(concepts))
 
     def _form(self, mention: str) -> str:
@@ -90,24 +84,6 @@ class BuiltIn:
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
         return list(map(self._closest_first, mentions, self.model.normalize(list(map(self._form, mentions)))))
-
-
-@dataclass
-class Reranker:
-    """A ranker remembers every pair that it scores, so now and then a new one over the same network takes its place."""
-
-    ranker: Ranker
-    asked: int = 0
-
-    def without(self, concepts: Iterable[str]) -> Reranker:
-        return Reranker(self.ranker.without(concepts))
-
-    def normalize(self, mentions: Sequence[str]) -> list[Answer]:
-        if self.asked >= REMEMBERED:
-            old = self.ranker
-            self.ranker, self.asked = type(old)(old.encoder, old.retriever, old.threshold), 0
-        self.asked += len(mentions)
-        return self.ranker.normalize(mentions)
 
 
 def import_callable(spec: str) -> object:
@@ -153,7 +129,7 @@ def _built_in(spec: str, inputs: Inputs) -> Normalizer:
     from normprobe.link.triplet import dense_search
 
     if checkpoint.classifier_outputs:
-        return Reranker(load_ranker(checkpoint, inputs.tfidf, None, None))
+        return load_ranker(checkpoint, inputs.tfidf, None, None)
     encoder = Encoder(checkpoint, None, None, ENCODER_PIECES, inputs.pooling)
     return dense_search(encoder, inputs.dictionary, Cache(default_cache()))
 

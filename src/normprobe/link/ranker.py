@@ -1,7 +1,7 @@
 """The ranker of Ji et al. (2020): retrieve candidate concepts, then classify each (mention, name) pair."""
 
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional as F
 
-from normprobe.cache import Cache, key_of
+from normprobe.cache import Cache, key_of, recall
 from normprobe.errors import ModelError
 from normprobe.link.checkpoints import Checkpoint
 from normprobe.link.encoder import Encoder
@@ -117,19 +117,20 @@ class PairMemo:
                 continue
             self._known.update(zip(zip(shard["mention"], shard["name"], strict=True), shard["output"], strict=True))
 
-    def __call__(self, pairs: Sequence[Pair]) -> np.ndarray:
-        self._read_new_shards()
-        new = [pair for pair in dict.fromkeys(pairs) if pair not in self._known]
-        for shard in (new[start : start + SHARD] for start in range(0, len(new), SHARD)):
+    def _computed(self, pairs: list[Pair]) -> Iterator[list[float]]:
+        for shard in (pairs[start : start + SHARD] for start in range(0, len(pairs), SHARD)):
             outputs = self._compute(shard).tolist()
-            self._known.update(zip(shard, outputs, strict=True))
             if self._folder:
                 mentions, names = zip(*shard, strict=True)
                 self._shards.add(path := self._folder / f"shard-{uuid.uuid4().hex}.parquet")
                 with atomic(path) as scratch:
                     table = pa.table({"mention": mentions, "name": names, "output": outputs})
                     parquet.write_table(table, scratch, write_page_checksum=True)
-        return np.array([self._known[pair] for pair in pairs]).reshape(len(pairs), self._width)
+            yield from outputs
+
+    def __call__(self, pairs: Sequence[Pair]) -> np.ndarray:
+        self._read_new_shards()
+        return np.array(recall(self._known, pairs, self._computed)).reshape(len(pairs), self._width)
 
 
 def load_ranker(saved: Checkpoint, retriever: Retriever, hardware: Hardware | None, cache: Cache | None) -> Ranker:

@@ -177,7 +177,7 @@ def _findings(scores: pd.DataFrame, kind: str) -> list[str]:
     ]
 
 
-def train(inputs: Inputs, out: str | Path, params: Params, force: bool = False) -> list[str]:
+def train_and_save(inputs: Inputs, out: str | Path, params: Params, force: bool = False) -> list[str]:
     """Saves the model in `out`, and returns sentences on how well it did."""
     saved.check_folder(out, force)  # before the slow work
     mentions, vocabulary, study = _labelled(inputs), inputs.concepts, Workspace(params, Cache(default_cache()))

@@ -1,6 +1,6 @@
 """The inputs that a model is asked: variants of a corpus's mentions, and sets whose answer should change or be none.
 
-Each is a function from a `Setting` to rows like those of `Perturber`. An empty `gold` means "no concept".
+Each set is a function from a `Setting` to rows like those of `Perturber`. An empty `gold` means "no concept".
 """
 
 import re
