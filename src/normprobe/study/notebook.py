@@ -179,6 +179,7 @@ def execute(notebook: Path, target: Path, parameters: Mapping[str, object], priv
                 executed := Path(folder, notebook.name),
                 dict(parameters),
                 progress_bar=False,
+                coalesce_streams=True,  # or where a cell's printing is cut into outputs would depend on timing
                 kernel_manager_class=_own_kernel(),
                 extra_arguments=["--Application.log_level=CRITICAL"],
             )
