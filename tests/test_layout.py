@@ -96,6 +96,7 @@ def test_each_public_name_is_what_it_says(name):
     assert getattr(normprobe, name).__name__ == name
 
 
+@pytest.mark.slow
 def test_opening_a_notebook_for_a_replay_loads_no_transformers():
     names = [path.stem for path in NOTEBOOKS.glob("*.ipynb")]
     script = f"[Study.of(name, {{'profile': 'cpu', 'replay': True}}) for name in {names}]"

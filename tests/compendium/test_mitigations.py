@@ -53,6 +53,7 @@ def test_every_mitigation_gets_the_unmitigated_budget(page, corpus, monkeypatch,
     assert len(budgets) == 4 and len({(len(epoch), sum(map(len, epoch))) for epoch in budgets}) == 1
 
 
+@pytest.mark.slow
 def test_one_network_is_alive_at_a_time(notebook, monkeypatch):
     alive, counts, build = WeakSet(), [], Encoder.__init__
 

@@ -155,6 +155,7 @@ def test_plain_papermill_and_reproduce_give_identical_tables_under_other_hash_se
     )
 
 
+@pytest.mark.slow
 def test_plain_papermill_stops_on_a_misspelt_parameter(run, tmp_path):
     done = run("papermill", NOTEBOOKS / "04_scale_up.ipynb", "o.ipynb", "-p", "max_varients", "1")
     assert done.returncode and "max_varients: no such parameter; did you mean max_variants?" in done.stderr

@@ -80,6 +80,7 @@ def test_an_interrupt_between_the_two_renames_keeps_the_earlier_folder(write, mo
     assert kept.read_text() == "old" and [*kept.parent.parent.iterdir()] == [kept.parent]
 
 
+@pytest.mark.slow
 def test_results_hold_no_text_of_a_private_corpus_and_no_path(run, clinic, write, tmp_path):
     folder, out = clinic("clinic"), tmp_path / "out"
     write(f"clinic/{SECRET}.txt", "which is named in a warning")

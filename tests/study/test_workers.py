@@ -22,6 +22,7 @@ def workers():
     return [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
 
 
+@pytest.mark.slow
 def test_every_job_is_cached_by_one_thread_workers_that_end_with_the_run(plan):
     with one_thread(), Processes(2) as executor:
         start(executor, *plan)(plan[0][0])
