@@ -22,7 +22,7 @@ from lib.perturb.pairs import PIECE_EDITS, pairs_of, transformed
 tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-cased")
 attacks = SimpleNamespace(**run_cells(*find_notebooks(["02"]), {"profile": "colab"}))
 study, params = attacks.study, attacks.params
-(corpus,) = study.corpora
+corpus = study.corpus(*params.datasets)
 folds = [fold for way in study.folds(*params.ugt_datasets).values() for fold in way]
 
 

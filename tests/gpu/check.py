@@ -26,14 +26,13 @@ from normprobe.link.checkpoints import find_checkpoint, load_tokenizer
 from normprobe.link.encoder import Encoder
 from normprobe.link.hardware import Hardware
 from normprobe.link.params import TINY
-from normprobe.link.ranker import load_ranker
 from normprobe.link.training import Backward, Schedule, are_right, fit, shuffled_batches
 from normprobe.link.triplet import search_of, triplet
 from normprobe.link.workspace import Trained
 from normprobe.protocols import Pair
 from normprobe.study.session import Study
 
-from lib.models.ranker import ranker
+from lib.models.ranker import ranker, ranker_in
 
 SIZES = {"hpo_mentions": 2000, "attack_items": 32, "attack_gallery": 200, "attack_steps": 5, "epsilons": [0.3]}
 SHAPES = {"MiniLM-L6": (6, 384), "BERT-base": (12, 768)}  # layers and width
@@ -59,7 +58,7 @@ def moved(system: Trained, study: Study) -> Trained:
     """The same weights on another study's hardware."""
     corpus, folder = system.corpus, system.folder()
     if system.label.startswith("ranker"):
-        return replace(system, build=lambda: load_ranker(study, corpus, folder))
+        return replace(system, build=lambda: ranker_in(study, corpus, folder))
     return replace(system, build=lambda: search_of(study, corpus, find_checkpoint(folder)))
 
 
