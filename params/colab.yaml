@@ -8,6 +8,7 @@ ranker_encoders: &encoders [dmis-lab/biobert-base-cased-v1.1]
 ranker_pairs: names
 ranker_epochs: 10
 ranker_rate: 1.0e-5
+ranker_decay: false
 freeze_words: false
 triplet_encoders: *encoders
 triplet_epochs: 3

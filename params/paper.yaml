@@ -13,6 +13,7 @@ ranker_encoders: &encoders
 ranker_pairs: names
 ranker_epochs: 10
 ranker_rate: 1.0e-5
+ranker_decay: false
 freeze_words: false
 triplet_encoders: *encoders
 triplet_epochs: 3

@@ -25,6 +25,7 @@ from ..params import Papers
 
 NEAREST_NAMES = 20
 NAME_PAIR_PIECES = 25  # the authors cut a pair at this many word pieces
+AUTHORS_RATE, AUTHORS_BATCHES = 1e-5, (16, 32)  # their code never steps its scheduler, so the rate stays
 
 
 def name_pairs(corpus: Corpus, split: str, retriever: Tfidf) -> pd.DataFrame:
@@ -140,6 +141,13 @@ class TrainedRanker(Trained):
     schedule: Schedule
     pairs: str  # what it was trained on: `names` or `concepts`
 
+    @property
+    def follows_authors(self) -> bool:
+        """Are all of its weights trained on name pairs, at the authors' rate and batch?"""
+        plan = self.schedule
+        is_theirs = plan.rate == AUTHORS_RATE and plan.batch in AUTHORS_BATCHES
+        return is_theirs and self.pairs == "names" and not plan.decay and not plan.freeze_words
+
 
 Loss = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # from class logits, labels, and a weight for each class
 MorePairs = Callable[[TrainedRanker, pd.DataFrame], pd.DataFrame]
@@ -189,15 +197,9 @@ def _train(
     return notes | {"threshold": choose_threshold(model, corpus), "dev_acc1": dev_accuracy(model, corpus)}
 
 
-def ranker(
-    study: Papers, corpus: Corpus, seed: int = 0, encoder: str = "", epochs: int = 0, rate: float = 0.0, pairs: str = ""
-) -> TrainedRanker:
-    """By default on the first of `ranker_encoders`, with `ranker_epochs`, `ranker_rate` and `ranker_pairs`."""
-    params = study.params
-    checkpoint, pairs = study.checkpoint(encoder or params.ranker_encoders[0]), pairs or params.ranker_pairs
-    plan = Schedule(epochs or params.ranker_epochs, rate or params.ranker_rate, params.ranker_batch, seed=seed)
-    plan = replace(plan, freeze_words=params.freeze_words)
-    key = key_of(ranker, corpus.key, checkpoint.revision, asdict(plan), pairs, params.retriever, str(study.hardware))
+def _ranker(study: Papers, corpus: Corpus, checkpoint: Checkpoint, plan: Schedule, pairs: str) -> TrainedRanker:
+    retriever = study.params.retriever
+    key = key_of(_ranker, corpus.key, checkpoint.revision, asdict(plan), pairs, retriever, str(study.hardware))
 
     def folder() -> Path:
         return study.trained("ranker", key, partial(_train, study, system, F.cross_entropy, None, False))()
@@ -205,7 +207,26 @@ def ranker(
     def build() -> Normalizer:
         return ranker_in(study, corpus, folder())
 
-    system = TrainedRanker(f"ranker:{checkpoint.label}", key, corpus, seed, build, folder, checkpoint, plan, pairs)
+    system = TrainedRanker(f"ranker:{checkpoint.label}", key, corpus, plan.seed, build, folder, checkpoint, plan, pairs)
+    return system
+
+
+def ranker(
+    study: Papers, corpus: Corpus, seed: int = 0, encoder: str = "", epochs: int = 0, rate: float = 0.0, pairs: str = ""
+) -> TrainedRanker:
+    """By default on the first of `ranker_encoders`, with `ranker_epochs`, `ranker_rate` and `ranker_pairs`."""
+    params = study.params
+    checkpoint, pairs = study.checkpoint(encoder or params.ranker_encoders[0]), pairs or params.ranker_pairs
+    plan = Schedule(epochs or params.ranker_epochs, rate or params.ranker_rate, params.ranker_batch, seed=seed)
+    plan = replace(plan, freeze_words=params.freeze_words, decay=params.ranker_decay)
+    return _ranker(study, corpus, checkpoint, plan, pairs)
+
+
+def authors_ranker(study: Papers, corpus: Corpus, seed: int, encoder: str) -> TrainedRanker:
+    """Trained by the authors' recipe whatever the profile says, for `authors_epochs`, and named for that."""
+    plan = Schedule(study.params.authors_epochs, AUTHORS_RATE, AUTHORS_BATCHES[-1], seed=seed, decay=False)
+    system = _ranker(study, corpus, study.checkpoint(encoder), plan, "names")
+    system.label += " (authors' recipe)"
     return system
 
 

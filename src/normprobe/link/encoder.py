@@ -27,7 +27,6 @@ from normprobe.protocols import Exposed, Pair
 if TYPE_CHECKING:
     from transformers.utils import ModelOutput
 
-Inputs = Sequence[str | Pair]
 Loss = Callable[[list[int], Batch, Tensor], Tensor]  # summed over inputs, from their positions, batch and embeddings
 PIECES_PER_BATCH = {"cpu": 1024, "cuda": 16384}
 TOKENIZED_AT_ONCE = 16384
@@ -39,6 +38,9 @@ class Pieces(NamedTuple):
     ids: list[int]
     types: list[int]
     words: list[int]
+
+
+Inputs = Sequence[str | Pair | Pieces]
 
 
 def _word_numbers(text: str, encoding: Encoding) -> list[int]:
@@ -86,8 +88,11 @@ class Encoder:
         return self.network.get_input_embeddings()
 
     def tokenize(self, inputs: Inputs, words: bool = False) -> list[Pieces]:
+        """Inputs that are pieces already stay as they are."""
+        if ready := [item for item in inputs if isinstance(item, Pieces)]:
+            return ready
         encodings = (self._splitter.encode_batch if words else self._splitter.encode_batch_fast)(list(inputs))
-        firsts = (item if isinstance(item, str) else item[0] for item in inputs)
+        firsts = (item if isinstance(item, str) else str(item[0]) for item in inputs)
         return [
             Pieces(encoding.ids, encoding.type_ids, _word_numbers(text, encoding) if words else [])
             for text, encoding in zip(firsts, encodings, strict=True)
@@ -244,7 +249,7 @@ class Encoder:
             found.update(zip(positions, (-(embedded.detach() * gradient).sum(-1)).tolist(), strict=True))
         return [found[at] for at in range(len(inputs))]
 
-    def importances(self, inputs: Inputs, loss: Loss) -> list[list[float]]:
+    def importances(self, inputs: Sequence[str | Pair], loss: Loss) -> list[list[float]]:
         """For each word of each (first) text, the sum of its pieces' `rises`."""
         results = [[0.0] * len((item if isinstance(item, str) else item[0]).split()) for item in inputs]
         for sums, pieces, rises in zip(results, self.tokenize(inputs, True), self.rises(inputs, loss), strict=True):

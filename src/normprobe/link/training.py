@@ -36,6 +36,12 @@ class Schedule:
     warmup: float = 0.1  # share of the steps; the rate then falls linearly to zero
     freeze_words: bool = False  # on a CPU, updating a transformer's word embeddings is much of a step
     seed: int = 0
+    decay: bool = True  # without it, the rate is the same at every step
+
+    def rate_at(self, done: float) -> float:
+        """When this share of the steps is done."""
+        factor = done / self.warmup if done < self.warmup else (1 - done) / (1 - self.warmup)
+        return self.rate * factor if self.decay else self.rate
 
 
 def shuffled_batches(count: int, size: int, rng: np.random.Generator, limit: int | None = None) -> list[np.ndarray]:
@@ -113,8 +119,7 @@ def fit(
         losses.clear()
         for number, batch in enumerate(progress(planned, f"epoch {epoch + 1}/{schedule.epochs}")):
             done = (epoch + (number + 0.5) / len(planned)) / schedule.epochs
-            factor = done / schedule.warmup if done < schedule.warmup else (1 - done) / (1 - schedule.warmup)
-            optimizer.param_groups[0]["lr"] = schedule.rate * factor
+            optimizer.param_groups[0]["lr"] = schedule.rate_at(done)
             step(batch, backward)
             scaler.unscale_(optimizer)
             torch.nn.utils.clip_grad_norm_(weights.values(), 1.0, foreach=True)
