@@ -38,6 +38,10 @@ class PaperParams(Params):
     epsilons: list[Annotated[float, Field(gt=0, le=100)]] = option(
         [0.03, 0.1, 0.3, 1.0], "Radii of the attack, in root-mean-square word-embedding values", min_length=1
     )
+    attack_targets: Count = option(20, "Targets of the paper's universal attack; our analysis takes a fifth as many")
+    universal_epsilons: list[Annotated[float, Field(gt=0, le=100)]] = option(
+        [0.3, 1.0, 3.0], "Its radii; the one whose shift is nearest to the paper's is compared", min_length=1
+    )
     sibling_encoder: Name = option(TINY, "Its untuned [CLS] vectors give LSEC's cosines")
     alpha: float = option(0.75, "LSEC appends a sibling only if its cosine is under this", ge=-1, le=1)
     mitigation_dataset: Dataset | None = option(None, "The corpus of Table 6; else the first of datasets")
@@ -59,7 +63,8 @@ class PaperParams(Params):
     smm4h_folder: Name | None = option(None, "Your copy of SMM4H 2017 subtask 3")
     cadec_folder: Name | None = option(None, "Your copy of CADEC's brat files, for own custom folds")
     elmo_folder: Name | None = option(None, "Holds ELMo's *weights.hdf5 and *options.json")
-    word2vec_file: Name | None = option(None, "Word vectors in word2vec format; trained on each fold if not given")
+    word_vectors: Literal["folds", "spacy"] = option("folds", "Trained on each fold, or en_core_web_lg's (310 MB)")
+    word2vec_file: Name | None = option(None, "Your own in their place, in word2vec format")
     mrconso_file: Name | None = option(None, "UMLS MRCONSO.RRF, for more terms in TF-IDF (MAX)")
     recurrent_epochs: Count = option(8, "For the GRU and LSTM rows; the best on dev is kept")
     recurrent_rate: Rate = option(1e-2, "Their peak learning rate")

@@ -27,6 +27,7 @@ hardened_rate: 1.0e-5
 ugt_datasets: [cadec]
 ugt_folds: 1
 transformer_folds: 0
+word_vectors: spacy
 recurrent_epochs: 30
 recurrent_rate: 3.0e-3
 ugt_encoder: google-bert/bert-base-uncased

@@ -20,6 +20,8 @@ ugt_datasets: [cadec, psytar, smm4h]
 ugt_encoder: sentence-transformers/all-MiniLM-L6-v2
 kernel_encoder: sentence-transformers/all-MiniLM-L6-v2
 bert_epochs: 2
+transformer_folds: 0
+word_vectors: spacy
 recurrent_epochs: 6
 recurrent_rate: 2.0e-2
 recurrent_batch: 128

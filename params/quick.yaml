@@ -4,6 +4,7 @@ hpo_mentions: 600
 max_variants: 2
 ranker_pairs: names # no worse on dev here, so one ranker serves both tracks
 attack_items: 32
+attack_targets: 10
 lambdas: [0.1, 1.0] # each value trains a ranker
 probe_items: 150
 search_items: 20

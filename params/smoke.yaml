@@ -9,6 +9,8 @@ attack_items: 8
 attack_gallery: 200
 attack_steps: 3
 epsilons: [0.1, 1.0]
+attack_targets: 2
+universal_epsilons: [0.3, 3.0]
 lambdas: [0.1]
 probe_items: 20
 search_items: 6

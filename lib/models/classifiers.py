@@ -29,7 +29,7 @@ from normprobe.text.corpus import Corpus
 from ..corpora.phrases import GIVEN_DEV
 from ..params import Papers
 from . import word_vectors
-from .word_vectors import Elmo, find_elmo_files
+from .word_vectors import SPACY_FILE, Elmo, find_elmo_files
 
 BLOCK = 512
 HIDDEN = 128
@@ -277,18 +277,22 @@ def _recurrent_schedule(study: Papers, seed: int) -> Schedule:
 def recurrent(
     study: Papers, fold: Corpus, seed: int, cell: str = "gru", similarity: bool = False, attention: bool = True
 ) -> System:
-    """On the user's word2vec file, or on vectors trained on the fold's training phrases."""
+    """On the user's word2vec file, on spaCy's vectors, or on vectors trained on the fold's training phrases."""
     file = Path(study.params.word2vec_file).expanduser() if study.params.word2vec_file else None
+    by_spacy = study.params.word_vectors == "spacy" and not file
 
     def phrase_encoder() -> Recurrent:
         texts = fold.mentions("train")["text"].tolist()
         if file:
             vectors = study.once("word2vec", file, lambda: word_vectors.load_word2vec(file))
+        elif by_spacy:
+            vectors = study.once("word2vec", "spacy", lambda: word_vectors.load_spacy(study.sources.fetch(SPACY_FILE)))
         else:  # kept for every fold of a corpus, since the next model goes through them again
             vectors = study.once("word2vec", (fold.key, seed), lambda: word_vectors.train_word2vec(texts, seed), 64)
         return Recurrent(word_vectors.WordVectors(vectors, texts), cell, attention)
 
-    label, source = cell + " without attention" * (not attention), file and study.checksum(file)
+    label = cell + " without attention" * (not attention)
+    source = study.sources.registry[SPACY_FILE]["hash"] if by_spacy else file and study.checksum(file)
     return _neural(study, fold, label, source, _recurrent_schedule(study, seed), similarity, phrase_encoder)
 
 

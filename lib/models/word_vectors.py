@@ -1,14 +1,19 @@
-"""A recurrent classifier's word vectors: word2vec, ELMo (Peters et al. 2018), or a frozen transformer."""
+"""A recurrent classifier's word vectors: word2vec, spaCy's, ELMo (Peters et al. 2018), or a frozen transformer."""
 
 import json
 import re
+import tarfile
 from collections.abc import Callable, Sequence
 from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
+from zipfile import ZipFile
 
 import h5py
+import msgpack
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -18,12 +23,15 @@ from normprobe.cache import recall
 from normprobe.errors import InputError, ModelError
 from normprobe.link.encoder import Encoder
 
-if TYPE_CHECKING:
-    from gensim.models import KeyedVectors
-
 SENTENCE_START, SENTENCE_END, WORD_START, WORD_END, PADDING = range(256, 261)
 WIDTH = 200
+SPACY_FILE = "spacy/en_core_web_lg-3.8.0.conda"
 States = Callable[[Sequence[str]], list[Tensor]]  # for each phrase, (tokens, layers, width)
+
+
+class Vectors(NamedTuple):
+    table: np.ndarray
+    row_of: Callable[[str], int | None]
 
 
 def find_elmo_files(folder: Path) -> tuple[Path, Path]:
@@ -98,7 +106,7 @@ def tokens(phrase: str) -> list[str]:
     return re.findall(r"\w+|[^\w\s]", phrase.lower()) or [""]
 
 
-def train_word2vec(texts: Sequence[str], seed: int) -> "KeyedVectors":
+def train_word2vec(texts: Sequence[str], seed: int) -> Vectors:
     """Skip-gram vectors, whitened and of unit length: on so little text, the raw ones lie nearly on one line."""
     from gensim.models import Word2Vec
 
@@ -106,39 +114,68 @@ def train_word2vec(texts: Sequence[str], seed: int) -> "KeyedVectors":
     left, _, right = np.linalg.svd(model.wv.vectors - model.wv.vectors.mean(axis=0), full_matrices=False)
     model.wv.vectors = left @ right
     model.wv.unit_normalize_all()
-    return model.wv
+    return Vectors(model.wv.vectors, model.wv.key_to_index.get)
 
 
-def load_word2vec(path: Path) -> "KeyedVectors":
+def load_word2vec(path: Path) -> Vectors:
     from gensim.models import KeyedVectors
 
     try:
-        return KeyedVectors.load_word2vec_format(str(path), binary=".bin" in path.suffixes)
+        read = KeyedVectors.load_word2vec_format(str(path), binary=".bin" in path.suffixes)
     except (OSError, ValueError, EOFError) as error:
         raise InputError(path, None, f"is not a word2vec file; a binary one must be named .bin ({error})") from None
+    return Vectors(read.vectors, read.key_to_index.get)
+
+
+def spacy_key(word: str) -> int:
+    """The number under which spaCy files a word: MurmurHash64A of its bytes, with the seed 1."""
+    data, factor, size = word.encode(errors="ignore"), 0xC6A4A7935BD1E995, 2**64
+    key = 1 ^ len(data) * factor % size
+    for start in range(0, len(data), 8):
+        block = int.from_bytes(data[start : start + 8], "little")
+        if start + 8 <= len(data):
+            block = block * factor % size
+            block = (block ^ block >> 47) * factor % size
+        key = (key ^ block) * factor % size
+    key = (key ^ key >> 47) * factor % size
+    return key ^ key >> 47
+
+
+def load_spacy(package: Path) -> Vectors:
+    """From conda-forge's package of a spaCy model. It is only read, so neither conda nor spaCy is needed."""
+    with ZipFile(package) as outer, outer.open(next(n for n in outer.namelist() if n.startswith("pkg-"))) as packed:
+        members = tarfile.open(fileobj=pa.CompressedInputStream(packed, "zstd"), mode="r|")  # noqa: SIM115 (no file)
+        read = {
+            Path(member.name).name: stream.read()
+            for member in members
+            if member.name.endswith(("vocab/vectors", "vocab/key2row")) and (stream := members.extractfile(member))
+        }
+    rows = msgpack.unpackb(read["key2row"], strict_map_key=False)
+    return Vectors(np.load(BytesIO(read["vectors"])), lambda word: rows.get(spacy_key(word)))
 
 
 class WordVectors(nn.Module):
     """Fixed vectors for every word that has one, plus a trained correction for each word of the training set."""
 
-    def __init__(self, vectors: "KeyedVectors", training: Sequence[str]) -> None:
+    def __init__(self, vectors: Vectors, training: Sequence[str]) -> None:
         super().__init__()
-        self.vectors, self.width = vectors, vectors.vector_size
+        self.vectors, self.width = vectors, vectors.table.shape[1]
         self.number = {word: at for at, word in enumerate(sorted({w for text in training for w in tokens(text)}), 1)}
         self.correction = nn.Embedding(len(self.number) + 1, self.width, padding_idx=0)
         nn.init.zeros_(self.correction.weight)
-        self._scale = 0.5 / float(vectors.vectors[:10000].std())
+        self._scale = 0.5 / float(vectors.table[:10000].std())
         self._known: dict[str, np.ndarray] = {}
 
     def _look_up(self, phrase: str) -> np.ndarray:
         """Two rows with a number for each word: its fixed vector (-1 for none) and its correction (0 for none)."""
-        return np.array([(self.vectors.key_to_index.get(w, -1), self.number.get(w, 0)) for w in tokens(phrase)]).T
+        found = [(self.vectors.row_of(word), self.number.get(word, 0)) for word in tokens(phrase)]
+        return np.array([(-1 if fixed is None else fixed, own) for fixed, own in found]).T
 
     def forward(self, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
         fixed, own = zip(*recall(self._known, phrases, lambda new: map(self._look_up, new)), strict=True)
         rows, device = np.concatenate(fixed), self.correction.weight.device
         lengths = torch.tensor([len(words) for words in own])
-        flat = torch.from_numpy(self.vectors.vectors[rows] * (rows >= 0)[:, None]).to(device) * self._scale
+        flat = torch.from_numpy(self.vectors.table[rows] * (rows >= 0)[:, None]).to(device) * self._scale
         flat = flat + self.correction(torch.from_numpy(np.concatenate(own)).to(device))
         mask = (torch.arange(int(lengths.max())) < lengths[:, None]).to(device)
         return flat.new_zeros(*mask.shape, self.width).index_put((mask,), flat), lengths

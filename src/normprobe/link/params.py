@@ -17,7 +17,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=0.1)]
 Name = Annotated[str, Field(min_length=1)]
 T = TypeVar("T")
-LOCATIONS = ("out", "cache", "replay", "rows_folder", "force")  # these say where results are, not what they are
+LOCATIONS = ("out", "cache", "replay", "rows_folder", "force", "only_jobs")  # none changes what a job gives
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 
 
@@ -36,6 +36,7 @@ class Params(BaseModel):
     replay: bool = option(False, "Draw the results from stored rows, without corpora or training")
     rows_folder: Name | None = option(None, "The rows to replay; figures/PROFILE/rows if not given")
     force: bool = option(False, "Also replace files in out that an earlier run of this study did not write")
+    only_jobs: list[Name] = option([], "Measure the jobs whose line in --dry-run holds one of these; other rows stay")
     device: Literal["auto", "cpu", "cuda"] = option("auto", "Where networks run")
     precision: Literal["auto", "float32"] = option("auto", "auto is mixed precision where the hardware has it")
     seeds: list[Seed] = option([0], "Every model is trained and probed once for each", min_length=1)

@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +16,7 @@ from normprobe.errors import InputError
 from normprobe.report.tables import CORPORA
 from normprobe.storage import atomic, fingerprint
 
-FORMAT = 1
+FORMAT = 2  # in format 1, one run made all of a file's rows
 TEXT = ("text", "variant", "candidate", "name", "clean_name", "gold_name")  # a corpus's own words: never stored
 NOT_RUN = "not_run"  # a job that could not run has one row, with the reason in this column
 LABELS = (  # the only other columns that may hold strings: ids, and our own names for things
@@ -44,15 +45,28 @@ class Notes(Provenance, total=False):
     experiment: str
     notebook: str
     dataset: str
-    systems: list[tuple[str, int]]  # each model and seed in the file
-    digest: str  # of the rows alone, so that a table drawn from other rows can be found
+    systems: list[tuple[str, int]]  # each model and seed that this run measured
+    earlier: list["Notes"]  # the runs whose rows of other models were kept
+    digest: str  # of the file's rows alone, so that a table drawn from other rows can be found
     settings: list[str]  # the parameters that the experiment's code reads
     corpora: dict[str, str]  # the key of each fold, or under "" of the corpus
 
 
 class RowsFile(NamedTuple):
+    """The rows that one run left in a file."""
+
     path: Path
     notes: Notes
+
+    @property
+    def systems(self) -> set[tuple]:
+        return {(self.notes["dataset"], *system) for system in self.notes["systems"]}
+
+    @property
+    def runs(self) -> list["RowsFile"]:
+        """The earlier runs that have rows in the file, and then this one."""
+        earlier = [run | {"digest": self.notes["digest"]} for run in self.notes.get("earlier", ())]
+        return [RowsFile(self.path, notes) for notes in earlier] + [self]
 
 
 def _text_columns(rows: pd.DataFrame) -> list[str]:
@@ -110,18 +124,39 @@ def write_rows(path: Path, rows: pd.DataFrame, notes: Notes) -> None:
         parquet.write_table(table, scratch, compression="zstd", compression_level=15, write_page_checksum=True)
 
 
+def update_rows(path: Path, rows: pd.DataFrame, notes: Notes) -> None:
+    """Replace or add the models and seeds of these rows. The file's others stay, each with the notes of its own run."""
+    if not path.exists():
+        return write_rows(path, rows, notes)
+    old, new = _read(open_rows(path)), list(_systems(rows).unique())
+    earlier = [
+        {name: value for name, value in run.notes.items() if name not in ("earlier", "digest")} | {"systems": left}
+        for run in open_rows(path).runs
+        if (left := [system for system in run.notes["systems"] if (notes["dataset"], *system) not in new])
+    ]
+    both = pooled([old[~_systems(old).isin(new)], rows]) if earlier else rows
+    places = _systems(old).append(_systems(rows)).unique().get_indexer(_systems(both))  # a model keeps its place
+    own = {"systems": [system[1:] for system in new], "earlier": earlier}
+    write_rows(path, both.iloc[places.argsort(kind="stable")], cast(Notes, notes | own))
+
+
+def _systems(rows: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(rows[["dataset", "model", "seed"]].astype(object))
+
+
 def _damaged(path: Path, error: Exception) -> InputError:
     return InputError(path, None, f"is damaged, or is not a file of rows ({str(error).strip()[:200]})")
 
 
 def open_rows(path: Path) -> RowsFile:
+    """The last run that wrote to a file. Its `runs` has them all."""
     try:
         notes = json.loads(parquet.read_metadata(path).metadata[_KEY])
         found = notes["format"]
     except (OSError, pa.ArrowException, ValueError, KeyError, TypeError) as error:
         raise _damaged(path, error) from None
-    if found != FORMAT:
-        raise InputError(path, None, f"has format {found}; this release reads format {FORMAT}")
+    if found not in range(1, FORMAT + 1):
+        raise InputError(path, None, f"has format {found}; this release reads formats 1 to {FORMAT}")
     return RowsFile(path, notes)
 
 
@@ -129,7 +164,7 @@ def readable_files(folder: Path) -> Iterator[RowsFile]:
     """A damaged file is passed over here. It is reported when a notebook needs it."""
     for path in sorted(folder.glob("[!.]*.parquet")):
         with suppress(InputError):
-            yield open_rows(path)
+            yield from open_rows(path).runs
 
 
 def _read(file: RowsFile) -> pd.DataFrame:
@@ -150,28 +185,29 @@ def file_name(experiment: str, dataset: str, added_by: str = "") -> str:
 
 
 def files_of(folder: Path, experiment: str) -> list[RowsFile]:
-    """An experiment's files, corpus by corpus, its own notebook's first. A later one that adds no model is left out."""
+    """An experiment's runs, corpus by corpus, its own notebook's first. A later one that adds no model is left out."""
 
     def place(path: Path) -> tuple[int, str, int, str]:
         _, dataset, *rest = path.name.split(".")
         return (*CORPORA, dataset).index(dataset), dataset, len(rest), path.name
 
     files, seen = list[RowsFile](), set[tuple]()
-    for file in map(open_rows, sorted(folder.glob(f"{experiment}.*.parquet"), key=place)):
-        if (new := {(file.notes["dataset"], *system) for system in file.notes["systems"]} - seen) or not files:
-            files.append(file)
-            seen |= new
+    for path in sorted(folder.glob(f"{experiment}.*.parquet"), key=place):
+        for file in open_rows(path).runs:
+            if file.systems - seen or not files:
+                files.append(file)
+                seen |= file.systems
     return files
 
 
 def read_rows(files: Sequence[RowsFile], source: bool = False) -> pd.DataFrame:
     """A model and seed that two files hold come from the first. `source` adds a column with each row's file."""
-    frames, seen = [], list[tuple]()
-    for file in files:
-        rows = _read(file)
-        rows = rows[~pd.MultiIndex.from_frame(rows[["dataset", "model", "seed"]]).isin(seen)] if seen else rows
-        seen += [(file.notes["dataset"], *system) for system in file.notes["systems"]]
-        frames.append(rows.assign(source=str(file.path)) if source else rows)
+    frames, seen = [], set[tuple]()
+    for path, runs in groupby(files, lambda file: file.path):
+        wanted = set().union(*(run.systems for run in runs)) - seen
+        rows, seen = _read(open_rows(path)), seen | wanted
+        rows = rows[_systems(rows).isin(wanted)]
+        frames.append(rows.assign(source=str(path)) if source else rows)
     rows = pooled(frames)
     partly = [name for name in rows if rows[name].dtype == object and pd.api.types.infer_dtype(rows[name]) == "boolean"]
     return rows.astype(dict.fromkeys(partly, "boolean") | ({"mention": "Int32"} if "mention" in rows else {}))

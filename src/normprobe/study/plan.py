@@ -47,6 +47,7 @@ class Experiment:
     measure: Callable[..., pd.DataFrame] | None = None
     with_text: bool = False  # its few rows are examples to show, and keep their text
     adds: bool = False  # its rows join those of another notebook's experiment with this name
+    optional: bool = False  # a replay shows it as not run on a corpus for which the folder has no rows of it
 
 
 @dataclass

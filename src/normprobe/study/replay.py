@@ -43,26 +43,33 @@ def recorded_params(given: Params, asked: Collection[str], folder: Path, noteboo
     def refused(file: RowsFile) -> list[str]:
         return [name for name, value in wanted.items() if file.notes["parameters"].get(name, value) != value]
 
-    if not (file := min(files, key=lambda file: (len(refused(file)), len(_differing(file, last))), default=None)):
+    def distance(file: RowsFile) -> tuple[int, int, bool]:
+        return len(refused(file)), len(_differing(file, last)), file.notes["parameters"] != last
+
+    if not (file := min(files, key=distance, default=None)):
         return given
     recorded = file.notes["parameters"]
     for name in refused(file):
         cause = f"{file.path} was measured with {recorded[name]!r}, and a replay cannot make that {wanted[name]!r}"
         raise ParameterError(f"{name}: {cause}; leave it out, or run without replay")
-    return given.model_copy(update=recorded)
+    newer = {name: field.default for name, field in type(given).model_fields.items() if name not in LOCATIONS}
+    return given.model_copy(update=newer | recorded)  # a parameter's default is what was done before it existed
 
 
 def measured_alike(files: Sequence[RowsFile], declared: Collection[Path], params: Params) -> tuple[list[RowsFile], str]:
     """The files of an experiment that may stand in one table, and a sentence for its caption on any that may not."""
     ours = without_folders(params.model_dump())
     anchor = min(files, key=lambda file: (file.path not in declared, len(_differing(file, ours))))
-    other = {file.path: _differing(file, anchor.notes["parameters"]) for file in files}
-    left_out = (
-        f" {file.path.name} is left out: it has another {', '.join(other[file.path])}."
-        for file in files
-        if other[file.path]
-    )
-    return [file for file in files if not other[file.path]], "".join(left_out)
+    alike, left_out = [], ""
+    for file in files:
+        if other := _differing(file, anchor.notes["parameters"]):
+            is_whole = sum(run.path == file.path for run in files) == 1
+            models = ", ".join(dict.fromkeys(model for model, _ in file.notes["systems"]))
+            what = file.path.name if is_whole else f"{models} in {file.path.name}"
+            left_out += f" {what} is left out: it has another {', '.join(other)}."
+        else:
+            alike.append(file)
+    return alike, left_out
 
 
 def with_remedy(error: InputError, study: "Study") -> str:
@@ -85,6 +92,8 @@ def unreadable(study: "Study", experiment: Experiment, folder: Path, whole: bool
     for dataset in dict.fromkeys(job.dataset for job in experiment.jobs):
         try:
             if not (path := study.path_of(experiment, dataset, folder)).exists():
+                if experiment.optional:
+                    continue
                 raise InputError(path, None, "is missing")
             file = open_rows(path)
             if whole:
@@ -129,8 +138,13 @@ def with_text(rows: pd.DataFrame, **parameters: object) -> pd.DataFrame:
         raise NormprobeError(f"with_text needs the columns {', '.join(sorted(missing))} of the rows from load_rows")
     joined = pd.DataFrame(None, range(len(rows)), ["text", "raw", "name"], object)
     keyed = rows.reset_index(drop=True).assign(fold=rows["fold"].to_numpy() if "fold" in rows else "")
-    for source, part in keyed.groupby("source"):
-        notes = open_rows(Path(str(source))).notes
+    runs = [(source, run) for source in keyed["source"].unique() for run in open_rows(Path(source)).runs]
+    for source, run in runs:
+        notes, part = run.notes, keyed[keyed["source"] == source]
+        if {"model", "seed"} <= set(part):
+            part = part[pd.MultiIndex.from_frame(part[["model", "seed"]]).isin(list(map(tuple, notes["systems"])))]
+        else:
+            part = part[part["fold"].isin(notes["corpora"])]
         study = Study("with_text", **notes["parameters"] | parameters)
         for (fold, split), some in part.dropna(subset="mention").groupby(["fold", "split"]):
             way, _, number = fold.partition(" ")

@@ -12,7 +12,7 @@ import joblib
 import psutil
 
 from normprobe.cache import default_cache
-from normprobe.errors import NormprobeError
+from normprobe.errors import NormprobeError, ParameterError
 from normprobe.report.rows import files_of
 from normprobe.storage import file_sha256, refuse_to_replace
 from normprobe.study.executors import Processes, cluster
@@ -102,6 +102,8 @@ def declared(names: Sequence[str], overrides: Mapping[str, object]) -> tuple[lis
     }
     parameters |= {name: str(Path(path).expanduser().resolve()) for name, path in folders.items()}
     studies = [Study.of(path.stem, parameters) for path in find_notebooks(names)]
+    if params.only_jobs and not any(study.plan.datasets for study in studies):
+        raise ParameterError(f"only_jobs: no job is like {' or '.join(params.only_jobs)}; --dry-run lists them all")
     if params.corpus and not names:  # without the notebooks that have corpora of their own
         studies = [each for each in studies if {params.user_dataset} >= each.plan.datasets]
     return studies, parameters

@@ -3,7 +3,8 @@
 import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -29,11 +30,12 @@ from normprobe.report.rows import (
     file_name,
     files_of,
     read_rows,
+    update_rows,
     with_text_hidden,
     without_text,
     write_rows,
 )
-from normprobe.report.scores import COLUMNS
+from normprobe.report.scores import COLUMNS, KEYS
 from normprobe.report.tables import in_words, markdown_text, read_table, wide, write_table
 from normprobe.storage import file_sha256
 from normprobe.study import manifest, notebook, replay
@@ -131,22 +133,30 @@ class Study(Workspace):
         encoders: Sequence[str] = (),
         files: Sequence[str] = (),
         user_files: Sequence[str] = (),
+        optional: Sequence[str] = (),
     ) -> None:
-        """Say once what this notebook measures, needs and writes. `Plan` describes the last four arguments.
+        """Say once what this notebook measures, needs and writes. `Plan` and `Experiment` describe the rest.
 
         `measures` gives each experiment's jobs. `borrows` names the notebook that defines an experiment of another's:
         it is run as declared there or, if it is in `measures` too, on these jobs, whose rows join that notebook's.
         """
-        experiments = {name: Experiment(name, jobs) for name, jobs in (measures or {}).items()}
+        experiments = {
+            name: Experiment(name, [job for job in jobs if self._is_chosen(name, job)], optional=name in optional)
+            for name, jobs in (measures or {}).items()
+        }
         lenders = {name: Study.of(name, self.overrides) for name in dict.fromkeys((borrows or {}).values())}
         self.lenders = {name: lenders[lender] for name, lender in (borrows or {}).items()}
         for name, lender in self.lenders.items():
             theirs = lender.plan.experiments[name]
-            added = Experiment(name, experiments[name].jobs, theirs.measure, adds=True) if name in experiments else None
-            experiments[name] = added or theirs
+            ours = experiments.get(name)
+            experiments[name] = replace(theirs, jobs=ours.jobs, adds=True) if ours else theirs
         self.plan = Plan(
             experiments, writes, encoders, files, {name: getattr(self.params, name) for name in user_files}
         )
+
+    def _is_chosen(self, experiment: str, job: Job) -> bool:
+        patterns = self.params.only_jobs
+        return not patterns or any(fnmatchcase(f"{experiment}: {job}", f"*{pattern}*") for pattern in patterns)
 
     def experiment(self, measure: Measure, with_text: bool = False) -> Measure:
         """Marks the function that turns a system into the rows of the declared experiment with its name."""
@@ -242,7 +252,8 @@ class Study(Workspace):
                 rows = without_text(rows)
             elif self.params.is_private(dataset):
                 rows = with_text_hidden(rows)
-            write_rows(self.path_of(experiment, dataset, folder), rows, notes)
+            write = update_rows if self.params.only_jobs else write_rows
+            write(self.path_of(experiment, dataset, folder), rows, notes)
 
     def provenance(self) -> Provenance:
         encoders = {manifest.without_folders(name): saved.revision for name, saved in self.checkpoints.items()}
@@ -278,7 +289,10 @@ class Study(Workspace):
         if unmet := replay.unreadable(owner, experiment, self.rows_folder):
             raise NormprobeError("\n".join(unmet))
         try:
-            files = files_of(self.rows_folder, name)
+            if not (files := files_of(self.rows_folder, name)):
+                if experiment.optional:
+                    return pd.DataFrame(columns=[*KEYS, "seed"])
+                raise NormprobeError(f"{name} has no rows in {self.rows_folder}, and only_jobs leaves out its jobs")
             declared = {owner.path_of(experiment, job.dataset, self.rows_folder) for job in experiment.jobs}
             alike, self._left_out[name] = replay.measured_alike(files, declared, self.params)
             rows = read_rows(alike)

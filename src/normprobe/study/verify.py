@@ -168,7 +168,7 @@ def added_cells(name: str, table: pd.DataFrame, folder: Path, reference: Path, n
             left_out = (
                 f".{notes['notebook']}." in file and not notes["notebook"].startswith(asked) and file not in rerun
             )
-            for model, seed in notes["systems"]:
+            for model, seed in (system for run in open_rows(path).runs for system in run.notes["systems"]):
                 (added if left_out else own).update([str(model), f"seed {seed}"])
     labels = " " + table["model"].astype(str) + " " + table["condition"].astype(str) + " "
     return labels.map(lambda label: any(f" {mark} " in label for mark in added - own)).astype(bool)
