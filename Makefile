@@ -13,7 +13,7 @@ results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
 
 # Every notebook, the slowest first.
-REPLAYED := 06 07 01 04 05 09 00 02 03 08 11 10
+REPLAYED := 06 07 01 04 05 09 00 02 03 08 11 10 12
 
 # Their tables again, which must come out exactly. Needs no corpus and no cache.
 tables: .venv/.installed

@@ -1,18 +1,18 @@
 """The papers' claims, the rule that decides each from a folder of results, and the page of verdicts."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Container
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from normprobe.report.scores import best_guesses, select
-from normprobe.report.tables import read_table, value_range
+from normprobe.report.tables import read_table
 
-Find = Callable[..., pd.DataFrame]  # find(table, **filters) gives cells, from the slice `all` unless another is named
-Measure = Callable[[Find], pd.DataFrame]
+from .verdicts import SUBJECT, Claim, Find, Floor, Judge, Measure, NotRun, verdict
+
 RULES = ["hyphenation", "subject_object", "number", "concatenation", "stemming"]
 ORDERS = ["sort", "reverse", "shuffle"]
 EDITS = ["drop", "repeat", "replace"]
@@ -24,8 +24,7 @@ UNTRAINED = (
 )
 BY_SEED = "table1_replication_seeds.csv"
 
-PAPER_ENCODERS = "biobert|Bio_ClinicalBERT|BiomedBERT|bert-base-uncased"
-_SUBJECT = ["dataset", "model"]
+PAPER_CORPORA = ("ncbi", "bc5cdr-disease", "bc5cdr-chemical", "cadec", "psytar", "smm4h")
 _OPENING = """\
 # Which claims hold
 
@@ -34,41 +33,20 @@ percentage points; a range covers the corpora and conditions that the rule looks
 each claim, and accuracy in them is `acc1_forced`, as in the papers. They were not registered in advance,
 so check them against the figures beside them.
 
-**"Not with our models" is no refutation.** It marks a rule that fails on a smaller encoder than the paper's, or on word
-vectors trained on far less text. **"Does not hold"** is kept for a rule that fails on the paper's own encoder, or that
-no choice of encoder could change. A row that has run on one of the paper's four encoders gives that figure apart. The
-figures printed in the paper are BioBERT's. In the `cpu` profile the paper's encoder is BERT-base, trained for one epoch
-where the paper allows ten, so a verdict on it is a verdict at that budget. Adv-Rank is scored there on 32 mentions
-a seed, and BERT-base's interval for the dip in accuracy holds both zero and the paper's figure.
+A claim **holds** if its rule passes for every model that was run, under the [reading](../notebooks/12_readings.ipynb) that
+the evidence favours. Unless the profile is `paper`, those models are not BioBERT, whose figures the first paper prints.
+
+**"Does not hold"** needs all three of these. Anything less is **inconclusive**, and the row says why.
+
+- The rule fails on the paper's encoder, trained by the authors' recipe until it stopped improving on dev, or no encoder
+  takes part. A row that has run on such a model gives its figure apart.
+- It fails under every defensible reading.
+- An interval excludes the claim.
 
 A model that ignores its input is stable under anything, and two attacks cannot differ once both leave nothing. So a
-rule about robustness has a **floor**, and the claim is **not decided** unless every model reaches it.
+rule about robustness has a **floor**, and the claim is inconclusive unless every model reaches it.
 """
 _PAPERS = {1: "Chakraborty et al. 2022", 2: "Miftahutdinov and Tutubalina 2019"}
-
-
-class NotRun(Exception):
-    pass
-
-
-class Floor(NamedTuple):
-    """What each model must reach on each corpus before a rule means anything."""
-
-    words: str
-    measure: Measure
-    least: float = 0.5
-
-
-class Claim(NamedTuple):
-    paper: int
-    text: str
-    published: str
-    rule: str
-    measure: Measure  # the cells shown as ours
-    holds: Callable[[pd.DataFrame], bool]
-    floor: Floor | None = None
-    needs: str = ""  # why it may not have been run
-    by_encoder: bool = True  # could another encoder change the verdict?
 
 
 def _cells(table: str, **wanted: object) -> Measure:
@@ -76,22 +54,14 @@ def _cells(table: str, **wanted: object) -> Measure:
 
 
 def _minus(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """Differences of means, for each dataset and model."""
-    first, second = (cells.groupby(["dataset", "model"], sort=False)["value"].mean() for cells in (first, second))
-    return (first - second).dropna().reset_index()
+    """Differences of means, for each dataset and model. An interval joins the two sides' far ends, so it is wide."""
+    ours, theirs = (cells.groupby(SUBJECT, sort=False)[["value", "low", "high"]].mean() for cells in (first, second))
+    return (ours - theirs.rename(columns={"low": "high", "high": "low"})).dropna(subset="value").reset_index()
 
 
 def _between(table: str, column: str, first: object, second: object, **wanted: object) -> Measure:
     """The cells with `first` in a column, minus those with `second`."""
     return lambda find: _minus(*(find(table, **{column: side}, **wanted) for side in (first, second)))
-
-
-def _strongest_attack(after: str, before: str) -> Measure:
-    def change(find: Find) -> pd.DataFrame:
-        cells = find("table2", model="ranker", condition="universal MA+")
-        return _minus(*(select(cells, metric=name, level=cells["level"].max()) for name in (after, before)))
-
-    return change
 
 
 def _triplet_minus_ranker(find: Find) -> pd.DataFrame:
@@ -115,6 +85,32 @@ def _matching(pattern: str, table: str = "ugt_differences", **wanted: object) ->
     return lambda find: (cells := find(table, **wanted))[cells["model"].str.contains(pattern)]
 
 
+def _on_pairs(conditions: str | list[str], metric: str, slice_: str = "all") -> Measure:
+    return _cells("table1_replication", model="ranker", condition=conditions, metric=metric, slice=slice_)
+
+
+def _harsh_minus_rules(harsh: list[str], slice_: str = "all") -> Measure:
+    return _between(
+        "table1_replication", "condition", harsh, RULES, model="ranker", metric="pair_accuracy", slice=slice_
+    )
+
+
+def _mitigations_apart(pool: str) -> Measure:
+    return _between("table6_replication", "condition", "augmented", "entropic", metric="pair_accuracy", slice=pool)
+
+
+def _lsec_against(*controls: str, pairs: str = "_all_pairs", table: str = "table3_replication_controls") -> Measure:
+    names = [f"lsec{pairs} - {name}{pairs * (name != 'clean')}" for name in controls]
+    return _cells(table, condition=names, **({"dataset": "ncbi"} if "clean" in controls else {}))
+
+
+def _other_lsec_pairs(*controls: str) -> dict[str, Measure]:
+    return {
+        "only matching pairs are edited": _lsec_against(*controls, pairs=""),
+        "the pairs are of concepts": _lsec_against(*controls, pairs="", table="table3_controls"),
+    }
+
+
 def _clean_f1(table: str) -> Floor:
     return Floor("clean F1", _cells(table, condition="clean", metric="pair_f1"))
 
@@ -127,26 +123,35 @@ _AHEAD = "every difference is positive, and one interval excludes zero"
 _CHANGED = {"model": "ranker", "slice": "changed"}
 _RANKER, _REPLICA = _clean_f1("table1"), _clean_f1("table1_replication")
 _SEARCH = Floor("clean accuracy", _cells("table5", condition="clean", metric="acc1"))
-_ATTACKED = Floor("clean accuracy", _cells("table2", condition="universal MA+", metric="acc1_before"))
+_ATTACKED = Floor("clean accuracy", _cells("table2_replication", metric="acc1_before"))
 _MITIGATED = Floor("clean accuracy", _cells("table6", metric="acc1"))
+_ON_MENTION = [f"{name}_mention" if name in EDITS else name for name in HARSH]
+_DROPPED, _MENTION = "unchanged pairs are dropped", "the mention is edited"
+_NO_EPSILON = "the paper gives no ε, and its code has no such attack"
+_NO_VECTORS = "the paper does not say whose cosines choose the sibling"
+_TRIPLET = Judge("^$", "the paper does not name Table 5's encoder")
+_SECOND = Judge("^$", "our encoders and word vectors are not the paper's")
+
 CLAIMS = [
     Claim(
         1,
         "The ranker is accurate on clean pairs",
         "92 to 94",
         "accuracy on name pairs is within 2 points of the paper's, or above",
-        _cells("table1_replication", model="ranker", condition="clean", metric="pair_accuracy"),
-        lambda c: (c.value >= c.published.fillna(0.93) - 0.02).all(),
+        lambda find: _on_pairs("clean", "pair_accuracy")(find).dropna(subset="published"),
+        lambda c: (c.value >= c.published - 0.02).all(),
         _REPLICA,
+        judge=Judge("biobert", "the paper's figures are BioBERT's, which was not run"),
     ),
     Claim(
         1,
         "Word-level transformations leave most pair predictions as they were",
         "87 to 93",
-        "agreement on the changed mentions is 85 or more",
-        _cells("table1", condition=RULES, metric="agreement", **_CHANGED),
+        "agreement on name pairs is 85 or more",
+        _on_pairs(RULES, "agreement"),
         lambda c: (c.value >= 0.85).all(),
-        _RANKER,
+        _REPLICA,
+        readings={_DROPPED: _on_pairs(RULES, "agreement", "changed")},
     ),
     Claim(
         1,
@@ -161,68 +166,78 @@ CLAIMS = [
         1,
         "It stays confident on garbled input",
         "no figure",
-        "confidence on the changed mentions is 90 or more",
-        _cells("table1", condition=[*RULES, *ORDERS, *HARSH[:-1]], metric="confidence", **_CHANGED),
+        "confidence on the changed name pairs is 90 or more",
+        _on_pairs([*RULES, *ORDERS, *HARSH[:-1]], "confidence", "changed"),
         lambda c: (c.value >= 0.9).all(),
-        _RANKER,
+        _REPLICA,
+        readings={_MENTION: _on_pairs([*RULES, *ORDERS, *_ON_MENTION[:-1]], "confidence", "changed")},
     ),
     Claim(
         1,
         "Chains and gradient-based edits lower the score more than single rules",
         "-5.6 to -3.0",
         "their mean accuracy on name pairs is a point or more lower",
-        _between("table1_replication", "condition", HARSH, RULES, model="ranker", metric="pair_accuracy"),
+        _harsh_minus_rules(HARSH),
         lambda c: (c.value <= -0.01).all(),
         _REPLICA,
+        readings={_DROPPED: _harsh_minus_rules(HARSH, "changed"), _MENTION: _harsh_minus_rules(_ON_MENTION)},
     ),
     Claim(
         1,
         "The ranker recognises Copy-Sort as invalid",
         "scores of 91, 90 and 14 in its Table 1",
-        "under 50 of the sorted copies are called a match",
-        _cells("table1", condition="copy_sort", metric="called_match", **_CHANGED),
+        "under 50 of the matching pairs are still called a match, when the copy replaces the candidate",
+        _on_pairs("copy_sort", "pair_recall"),
         lambda c: (c.value < 0.5).all(),
-        _RANKER,
+        _REPLICA,
+        judge=Judge("chemical ", "its one low score is on chemicals, where the paper's encoder was not run"),
+        readings={"the copy replaces the mention": _on_pairs("copy_sort_mention", "pair_recall")},
     ),
     Claim(
         1,
         "Adv-Rank moves a candidate's rank",
         "-7.4 to +1.8",
-        "at the largest ε, universal MA+ raises the targets by 5 points of the ranking or more",
-        _strongest_attack("rank_after", "rank_before"),
+        "at the shift nearest to the paper's, universal MA+ raises its target by 5 points of the ranking or more",
+        _cells("table2_replication", metric="rank_change"),
         lambda c: (c.value <= -0.05).all(),
         _ATTACKED,
+        unsettled=_NO_EPSILON,
     ),
     Claim(
         1,
         "Adv-Rank costs the ranker a dip in accuracy",
         "-5 to -4",
-        "at the largest ε, universal MA+ costs 4 points or more",
-        _strongest_attack("acc1", "acc1_before"),
+        "at that shift, universal MA+ costs 4 points or more",
+        _cells("table2_replication", metric="acc1_change"),
         lambda c: (c.value <= -0.04).all(),
         _ATTACKED,
+        unsettled=_NO_EPSILON,
     ),
     Claim(
         1,
         "LSEC costs the ranker much of its F1",
         "-27.7, -27.3",
         "on NCBI's name pairs, F1 falls by 20 points or more",
-        _cells("table3_replication_controls", dataset="ncbi", condition="lsec - clean"),
+        _lsec_against("clean"),
         lambda c: (c.value <= -0.2).all(),
         _clean_f1("table3_replication"),
+        readings=_other_lsec_pairs("clean"),
+        unsettled=_NO_VECTORS,
     ),
     Claim(
         1,
         "The least similar sibling is what does the harm",
         "no control",
         "on name pairs, F1 is lower than with a random sibling or filler, with intervals that exclude zero",
-        _cells("table3_replication_controls", condition=["lsec - random_sibling", "lsec - filler"]),
+        _lsec_against("random_sibling", "filler"),
         lambda c: (c.high < 0).all(),
         Floor(
             "F1 under each control",
-            _cells("table3_replication", condition=["random_sibling", "filler"], metric="pair_f1"),
+            _cells("table3_replication", condition=["random_sibling_all_pairs", "filler_all_pairs"], metric="pair_f1"),
             0.2,
         ),
+        readings=_other_lsec_pairs("random_sibling", "filler"),
+        unsettled=_NO_VECTORS,
     ),
     Claim(
         1,
@@ -240,15 +255,20 @@ CLAIMS = [
         ),
         lambda c: (c.value <= -0.02).all(),
         _clean_f1("table4_replication"),
+        unsettled="the paper names no corpus for Table 4",
     ),
     Claim(
         1,
         "Those dips are the model detecting invalid input",
         "a reading of Table 4",
-        "with every mention transformed, confidence is nearer 50 than 100, which is the paper's own sign of detection",
-        _cells("table4", model="ranker", condition=HARSH, level=1.0, metric="confidence"),
+        "on the name pairs that they change, confidence is nearer 50 than 100, which is the paper's own sign of detection",
+        _on_pairs(HARSH, "confidence", "changed"),
         lambda c: (c.value < 0.75).all(),
-        _clean_f1("table4"),
+        _REPLICA,
+        readings={
+            "unchanged pairs are kept": _on_pairs(HARSH, "confidence"),
+            _MENTION: _on_pairs(_ON_MENTION, "confidence", "changed"),
+        },
     ),
     Claim(
         1,
@@ -265,6 +285,7 @@ CLAIMS = [
         ),
         lambda c: (c.value <= -0.15).all(),
         _SEARCH,
+        judge=_TRIPLET,
     ),
     Claim(
         1,
@@ -274,6 +295,7 @@ CLAIMS = [
         _cells("table5", model="triplet", condition=ORDERS, metric="acc1_change", slice="changed"),
         lambda c: (c.value >= -0.08).all(),
         _SEARCH,
+        judge=_TRIPLET,
     ),
     Claim(
         1,
@@ -283,6 +305,7 @@ CLAIMS = [
         _triplet_minus_ranker,
         lambda c: (c.value <= -0.05).all(),
         _SEARCH,
+        judge=_TRIPLET,
     ),
     Claim(
         1,
@@ -298,9 +321,13 @@ CLAIMS = [
         "Augmented training and entropic regularization end close together",
         "0.2, 1.0",
         "their accuracy on transformed name pairs differs by at most 3 points",
-        _between("table6_replication", "condition", "augmented", "entropic", metric="pair_accuracy"),
+        _mitigations_apart("all"),
         lambda c: (c.value.abs() <= 0.03).all(),
         _REPLICA,
+        readings={
+            f"Table 6 pools the {pool.replace('_', ' ')}": _mitigations_apart(pool)
+            for pool in ("word_rules", "reorderings", "gradient_edits")
+        },
     ),
     Claim(
         1,
@@ -327,7 +354,7 @@ CLAIMS = [
         "within 2 points of the paper's",
         lambda find: find("ugt", model="exact", condition="random").dropna(subset="published"),
         lambda c: ((c.value - c.published).abs() <= 0.02).all(),
-        by_encoder=False,
+        judge=None,
     ),
     Claim(
         2,
@@ -386,44 +413,24 @@ CLAIMS = [
         2,
         "Models confuse antonyms",
         "a remark",
-        "the share of such errors exceeds chance, with intervals above zero",
-        _cells("ugt_antonyms", model="bert", metric="excess"),
+        "for each of the paper's kinds of model, the share of such errors exceeds chance, with intervals above zero",
+        _matching("^(?:gru|lstm|elmo|bert)", "ugt_antonyms", metric="excess"),
         lambda c: (c.low > 0).all(),
     ),
 ]
-
-
-def _lowest(floor: Floor, cells: pd.DataFrame, find: Find) -> float:
-    """The floor's lowest cell, among the corpora and models that a claim is about; NaN if one has none."""
-    reached = floor.measure(find).groupby(_SUBJECT)["value"].min()
-    return reached.reindex(pd.MultiIndex.from_frame(cells[_SUBJECT])).min(skipna=False)
+CLAIMS = [claim._replace(judge=_SECOND) if claim.paper == 2 and claim.judge else claim for claim in CLAIMS]
 
 
 def _rule(claim: Claim) -> str:
     return claim.rule + (f". Floor: {claim.floor.words} of {100 * claim.floor.least:g}" if claim.floor else "")
 
 
-def judge(claim: Claim, find: Find) -> tuple[str, str]:
-    """Our figures, and the verdict."""
-    try:
-        if (cells := claim.measure(find)).empty:
-            raise NotRun
-        lowest = _lowest(claim.floor, cells, find) if claim.floor else 1.0
-    except NotRun:
-        return "", f"not run: {claim.needs or 'its table is not in this folder'}"
-    original = cells["model"].str.contains(PAPER_ENCODERS)
-    theirs, ours = cells[original], value_range(cells)
-    if 0 < len(theirs) < len(cells):
-        ours = f"{value_range(cells[~original])}; paper's encoder {value_range(theirs)}"
-    if claim.floor and pd.isna(lowest):
-        return ours, f"not decided: {claim.floor.words} was not measured for every model"
-    if claim.floor and lowest < claim.floor.least:
-        return ours, f"not decided: {claim.floor.words} is {100 * lowest:.1f}"
-    if claim.holds(cells):
-        return ours, "**holds**"
-    if not claim.by_encoder or (len(theirs) and not claim.holds(theirs)):
-        return ours, "**does not hold**"
-    return ours, "**holds** on the paper's encoder only" if len(theirs) else "not with our models"
+def _published(claim: Claim, find: Find) -> str:
+    """The paper's figures stand only beside ours from its own corpora."""
+    with suppress(NotRun):
+        if len(datasets := claim.measure(find)["dataset"]) and not datasets.isin(PAPER_CORPORA).any():
+            return "on other corpora"
+    return claim.published
 
 
 def _finder(folder: Path, only: Container[str] | None = None, like: Path | None = None) -> Find:
@@ -434,10 +441,11 @@ def _finder(folder: Path, only: Container[str] | None = None, like: Path | None 
         cells = best_guesses(read_table(folder / f"{name}.csv")).dropna(subset="value")
         if like is None:
             return cells
-        return cells.merge(read_table(like / f"{name}.csv").dropna(subset="value")[_SUBJECT].drop_duplicates())
+        return cells.merge(read_table(like / f"{name}.csv").dropna(subset="value")[SUBJECT].drop_duplicates())
 
     def find(name: str, **wanted: object) -> pd.DataFrame:
-        there = (folder / f"{name}.csv").exists() and (only is None or name in only)
+        there = all((each / f"{name}.csv").exists() for each in (folder, like or folder))
+        there &= only is None or name in only
         if not there or (cells := select(tables(name), **{"slice": "all"} | wanted)).empty:
             raise NotRun
         return cells
@@ -445,8 +453,8 @@ def _finder(folder: Path, only: Container[str] | None = None, like: Path | None 
     return find
 
 
-def _plain(verdict: str) -> str:
-    return verdict.replace("*", "").partition(":")[0]
+def _plain(judged: str) -> str:
+    return judged.replace("*", "").partition(":")[0]
 
 
 def verdicts(folder: Path, only: Container[str] | None = None, like: Path | None = None) -> dict[str, str]:
@@ -455,19 +463,21 @@ def verdicts(folder: Path, only: Container[str] | None = None, like: Path | None
     With `like`, another folder, only the corpora and models that it has in the same table count.
     """
     find = _finder(folder, only, like)
-    return {claim.text: _plain(judge(claim, find)[1]) for claim in CLAIMS}
+    return {claim.text: _plain(verdict(claim, find)[1]) for claim in CLAIMS}
 
 
 def claims_page(folder: Path) -> str:
     find = _finder(folder)
-    judged = {claim.text: judge(claim, find) for claim in CLAIMS}
-    tally = Counter(_plain(verdict) for _, verdict in judged.values())
-    counts = ", ".join(f"{count} “{verdict}”" for verdict, count in tally.most_common())
+    judged = {claim.text: verdict(claim, find) for claim in CLAIMS}
+    tally = Counter(_plain(said) for _, said in judged.values())
+    counts = ", ".join(f"{count} “{said}”" for said, count in tally.most_common())
     lines = [_OPENING, f"The verdicts on {len(CLAIMS)} claims are {counts}.\n"]
     for paper, title in _PAPERS.items():
         lines += [f"## {title}\n", "| Claim | Published | Ours | Verdict | Holds if |", "|---|---|---|---|---|"]
         lines += [
-            f"| {' | '.join([c.text, c.published, *judged[c.text], _rule(c)])} |" for c in CLAIMS if c.paper == paper
+            f"| {' | '.join([c.text, _published(c, find), *judged[c.text], _rule(c)])} |"
+            for c in CLAIMS
+            if c.paper == paper
         ]
         lines.append("")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The first paper's own protocol: name pairs under a transformation, scored only where it changes them."""
+"""The first paper's own protocol: name pairs, and the rows of those that a transformation changes."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,18 +17,23 @@ from normprobe.link.ranker import MATCH, Ranker, class_logits
 from normprobe.link.workspace import System, Workspace
 from normprobe.progress import progress
 from normprobe.protocols import PairScorer
+from normprobe.storage import seed_from
 from normprobe.text.corpus import Corpus
 from normprobe.text.edits import lookup
 from normprobe.text.probes import Perturber
 
 from ..models.ranker import name_pairs
 from ..params import Papers
-from .pieces import Graded, edited, graded, outputs
+from .pieces import Graded, edited, graded
 
 PIECE_EDITS = {  # the authors' code edits the candidate, where their text says the mention
     **{edit: (edit, "candidate") for edit in ("drop", "repeat", "replace", "copy_one")},
     **{f"{edit}_mention": (edit, "mention") for edit in ("drop", "repeat", "replace")},
 }
+
+
+READINGS = ("subject_object_authors", "copy_sort_mention")  # two transformations as the authors' code has them
+PREPOSITIONS = ("in", "with", "on", "of", "at", "by", "from", "into", "to", "off", "as", "through")
 
 
 def pairs_of(study: Papers, corpus: Corpus, split: str = "test") -> pd.DataFrame:
@@ -46,10 +51,34 @@ def summed(pairs: pd.DataFrame, before: np.ndarray, after: np.ndarray, **totals:
     return rows.join(counts).assign(**{name: np.bincount(owner, values) for name, values in totals.items()})
 
 
+def authors_subject_object(text: str, rng: Random) -> list[str]:
+    """Two variants: each preposition replaced, and each dropped with its two neighbours swapped.
+
+    Without one, a preposition is put after the last word as that moves to the front, and before the first as it moves
+    to the end. So a single word gains a preposition on either side.
+    """
+    words = text.split()
+    if not (places := [at for at, word in enumerate(words) if word in PREPOSITIONS]):
+        moved = [words[-1], rng.choice(PREPOSITIONS), *words[:-1]], [*words[1:], rng.choice(PREPOSITIONS), words[0]]
+        return list(map(" ".join, moved))
+    replaced, swapped = list(words), ["" if word in PREPOSITIONS else word for word in words]
+    for at in places:
+        replaced[at] = rng.choice([other for other in PREPOSITIONS if other != words[at]])
+        if at + 1 < len(words):
+            swapped[at - 1], swapped[at + 1] = swapped[at + 1], swapped[at - 1]
+    return [" ".join(replaced), " ".join(filter(None, swapped))]
+
+
 def transformed(pairs: pd.DataFrame, condition: str, perturb: Perturber) -> pd.DataFrame:
     """The pairs that a transformation changes, each with its new `variant` and `candidate` and its old label."""
     if condition == "clean":
         return pairs.assign(variant=pairs["text"], candidate=pairs["name"])
+    if condition == "subject_object_authors":
+        variants = [authors_subject_object(text, Random(seed_from(perturb.seed, text))) for text in pairs["text"]]
+        return pairs.assign(variant=variants, candidate=pairs["name"]).explode("variant", ignore_index=True)
+    if condition == "copy_sort_mention":  # the sorted copy takes the mention's place, even if it is the same
+        copied = transformed(pairs, "copy_sort", perturb)
+        return copied.assign(variant=copied["candidate"], candidate=copied["name"])
     if lookup(condition).edits_candidate:
         copies = [lookup(condition)(text, Random(perturb.seed))[0] for text in pairs["text"]]
         return pairs.assign(variant=pairs["text"], candidate=copies).query("candidate != name")
@@ -79,13 +108,11 @@ def _graded(model: Ranker, pairs: pd.DataFrame) -> list[Graded]:
 
 
 def _piece_rows(model: Ranker, pairs: pd.DataFrame, items: list[Graded], condition: str, seed: int) -> pd.DataFrame:
-    def match(batch: Batch) -> Tensor:
-        return class_logits(model.encoder.logits(batch)).double().softmax(1)[:, MATCH]
-
     if not (changed := edited(model.encoder, items, *PIECE_EDITS[condition], seed)):
         return pd.DataFrame()
     pairs = pairs.iloc[list(changed)]
-    return summed(pairs, _scores(model, pairs, "text", "name"), outputs(model.encoder, list(changed.values()), match))
+    logits = class_logits(torch.from_numpy(model.encoder.classify(list(changed.values()))))
+    return summed(pairs, _scores(model, pairs, "text", "name"), logits.double().softmax(1)[:, MATCH].numpy())
 
 
 def pair_rows(study: Papers, system: System, conditions: Sequence[str]) -> pd.DataFrame:
@@ -101,7 +128,7 @@ def pair_rows(study: Papers, system: System, conditions: Sequence[str]) -> pd.Da
                 system.model, transformed(pairs, condition, Perturber(system.corpus, None, system.seed, limit))
             )
 
-        rule = condition if condition in ("clean", *PIECE_EDITS) else (lookup(condition).key, limit)
+        rule = condition if condition in ("clean", *PIECE_EDITS, *READINGS) else (lookup(condition).key, limit)
         found = study.cache.frame(
             "pair_rows", key_of(pair_rows, system.key, system.corpus.key, system.seed, rule), compute
         )

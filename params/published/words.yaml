@@ -17,6 +17,7 @@ keys:
   tfidf: TF-IDF
   spelled_tfidf: Speller + TF-IDF
   constant: Always no match
+  always_90: Always 90
   gru: GRU + attention
   gru without attention: GRU
   lstm: LSTM + attention
@@ -62,6 +63,8 @@ keys:
   drop_mention: Drop, on the mention
   repeat_mention: Repeat, on the mention
   replace_mention: Replace, on the mention
+  subject_object_authors: Subject-object, by the authors' rule
+  copy_sort_mention: Copy-Sort, over the mention
   ours clean: Our dev pairs
   ours copy_sort: Ours under Copy-Sort
   authors clean: The authors' dev pairs
@@ -80,6 +83,24 @@ keys:
   augmented: Augmented training
   entropic: Entropic regularization
   invalid_class: Invalid class
+  # what the first paper leaves open, and its readings
+  unchanged_rules: Input that a rule cannot change
+  unchanged_reorderings: Input that a reordering cannot change
+  side_edited: The side that a gradient edit changes
+  copy_sort_column: The side that Copy-Sort replaces
+  subject_object_rule: The subject-object rule
+  lsec_pairs: The pairs that LSEC edits
+  lsec_alpha: LSEC's α, on pairs of concepts
+  table6_pool: The transformations in Table 6
+  authors_rule: the authors'
+  our_rule: ours
+  all_names: all pairs of names
+  matching_names: matching pairs of names
+  all_concepts: all pairs of concepts
+  sixteen: all sixteen
+  word_rules: word rules and chains
+  gradient_edits: gradient edits
+  lsec_loss: change in F1
   # our probes
   typo: Typo
   case: Letter case
@@ -101,6 +122,8 @@ keys:
   unseen_string: unseen strings
   unseen_concept: unseen concepts
   held_out: held out
+  authors_recipe: the authors' recipe
+  our_recipe: our recipe
   # metrics
   acc1: accuracy
   acc1_strict: strict accuracy
@@ -120,12 +143,18 @@ keys:
   called_match: called a match
   rank_before: rank before
   rank_after: rank after
+  rank_change: change in rank
+  pair_recall: matches found
+  pair_accuracy_change: change in pair accuracy
   positive_share: share of matches
   identical_share: matches that are identical
   best_possible: best possible accuracy
   within_3_points: within 3 points
   mean_distance: mean distance
   rank_correlation: rank correlation
+  change_sign: changes with the paper's sign
+  change_correlation: rank correlation of changes
+  change_distance: mean distance of changes
   already_wrong: already wrong
   one_edit: with one edit
   auroc: AUROC

@@ -133,6 +133,30 @@ def against_published(cells: pd.DataFrame, hue: str, band: float) -> Figure:
 
 
 @matplotlib.rc_context(THEME)
+def readings_plot(cells: pd.DataFrame) -> Figure:
+    """A panel for each `condition`, with a line for each `metric` and a mark for each `slice`, filled if `is_favoured`."""
+    parts = list(cells.groupby("condition", sort=False))
+    heights = [part["metric"].nunique() * (0.3 + 0.1 * part["slice"].nunique()) + 0.25 for _, part in parts]
+    figure = Figure((9.5, 0.42 * sum(heights) + 0.62 * len(parts) + 0.4), layout="constrained")
+    axes = figure.subplots(len(parts), squeeze=False, height_ratios=heights).ravel()
+    for axis, (choice, part) in zip(axes, parts, strict=True):
+        (line, order), (place, readings) = pd.factorize(part["metric"]), pd.factorize(part["slice"])
+        part = part.assign(height=line + 0.7 * ((place + 0.5) / len(readings) - 0.5))
+        for at, (reading, own) in enumerate(part.groupby("slice", sort=False)):
+            colour, fill = (COLOURS[0], COLOURS[0]) if own["is_favoured"].all() else (COLOURS[1], "white")
+            axis.hlines(own["height"], own["low"], own["high"], colour, linewidth=1)
+            axis.plot(own["value"], own["height"], MARKERS[at], color=colour, mfc=fill, mew=1, label=in_words(reading))
+        if part["published"].notna().any():
+            axis.plot(part["published"], line, "kx", mew=1.2, label="published")
+        axis.set(yticks=range(len(order)), yticklabels=list(map(in_words, order)), ylim=(len(order) - 0.5, -0.5))
+        axis.set_title(in_words(choice), loc="left", weight="bold")
+        axis.xaxis.set_major_formatter(_percent)
+        axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, ncols=1 + len(readings) // 4)
+    figure.supxlabel("accuracy, or for Table 3 the change in F1; each panel has its own scale", fontsize="medium")
+    return figure
+
+
+@matplotlib.rc_context(THEME)
 def example_diagram(examples: pd.DataFrame) -> Figure:
     """One line for each example: `text`, its `variant` under `condition`, the linked `name`, and both scores."""
     figure = Figure((10, 0.5 + 1.05 * len(examples)), layout="constrained")

@@ -104,6 +104,8 @@ METRICS: Mapping[str, Ratio] = {
     "pair_accuracy": lambda r: (r.pairs - r.fp - r.fn, r.pairs),
     "pair_accuracy_change": lambda r: (r.clean_errors - r.fp - r.fn, r.pairs),
     "pair_f1": lambda r: (2 * r.tp, 2 * r.tp + r.fp + r.fn),
+    "pair_recall": lambda r: (r.tp, r.tp + r.fn),
+    "floor": lambda r: (r.pairs - r.tp - r.fn, r.pairs),  # the accuracy of always saying no
     "called_match": lambda r: (r.tp + r.fp, r.pairs),
     "positive_share": lambda r: (r.tp + r.fn, r.pairs),
     "agreement": lambda r: (r.agreeing, r.pairs),

@@ -21,9 +21,13 @@ ENCODERS: dict[str, str] = _LISTED["encoders"]
 FAMILIES: dict[str, str] = _LISTED["families"]
 FORMAT = 2  # of a results folder and an audit's summary. In format 1, `acc1` counts withheld answers too
 NEAR = 0.03  # a cell this near to the published one counts as reproduced
+PLAIN = ("shift", "rank_correlation", "change_correlation")  # metrics that are no share, and are not shown in percent
 CELL = [*KEYS, "slice", "metric"]
 TEXT = ["dataset", "model", "condition", "slice", "metric"]
 _FORMULA = re.compile(r"\s*(?![+-][\d.,]*(?:[eE][+-]?\d+)?%?\s*$)[=+@-]")
+
+
+UNDER_FLOOR = " A dagger marks a score under that of always saying no."
 
 
 def in_words(key: object) -> str:
@@ -34,6 +38,8 @@ def in_words(key: object) -> str:
         return in_words(key.removesuffix(" (published only)"))
     if " - " in key:
         return " - ".join(map(in_words, key.split(" - ")))
+    if key.partition(": ")[0] in WORDS:
+        return ": ".join(map(in_words, key.split(": ", 1)))
     if key.endswith("+tfidf"):
         return in_words(key.removesuffix("+tfidf")) + " + TF-IDF (MAX)"
     if (model := re.fullmatch(r"(\w+)(?::(\S+))?(.*)", key)) and model[1] in FAMILIES:
@@ -88,22 +94,58 @@ def with_published(table: pd.DataFrame, published: pd.DataFrame | str) -> pd.Dat
 
 
 def beside_paper(table: pd.DataFrame, name: str, encoder: str = "") -> pd.DataFrame:
-    """For a view: the paper's own cells, as those of a model called `paper`, and then ours.
+    """For a view: the paper's own cells on the table's corpora, as those of a model called `paper`, and then ours.
 
     `encoder` is the one that the paper's cells are for, where they do not name their own.
     """
     theirs = read_published(name)
+    if (theirs := theirs[theirs["dataset"].isin(table["dataset"])]).empty:
+        return table
     models = "paper:" + theirs["model"].str.partition(":")[2].replace("", encoder)
     theirs = theirs.assign(model=models.str.removesuffix(":"), value=theirs["published"]).reindex(columns=COLUMNS)
     return pd.concat([theirs.astype({"level": float}), table.astype({"level": float})], ignore_index=True)
 
 
+def under_floor(cells: pd.DataFrame, floors: pd.DataFrame) -> pd.DataFrame:
+    """The cells, each with the value of its `floor` and with `is_under`, which a view marks with a dagger.
+
+    `floors` are one baseline's cells, or the metric `floor` of each model.
+    """
+    keys = [key for key in CELL[:-1] if key != "model" or (floors["metric"] == "floor").all()]
+    lowest = floors[[*keys, "value"]].rename(columns={"value": "floor"}).astype({"level": float})
+    cells = cells.astype({"level": float}).merge(lowest, "left", keys)
+    return cells.assign(is_under=cells["value"].round(9) < cells["floor"].round(9))
+
+
+def pair_scores(table: pd.DataFrame) -> pd.DataFrame:
+    """A table's accuracies over pairs, each with its floor and its `f1`. Alone, such an accuracy flatters."""
+    by_metric = (table[table["metric"] == name] for name in ("pair_accuracy", "floor", "pair_f1"))
+    cells, floors, f1 = (part.astype({"level": float}) for part in by_metric)
+    return under_floor(cells, floors).merge(f1[[*CELL[:-1], "value"]].rename(columns={"value": "f1"}), "left")
+
+
+def floor_warning(cells: pd.DataFrame, floor: str = "always saying no") -> str:
+    """A sentence for each of these cells that is under its floor. Empty if none is."""
+    return " ".join(
+        f"**On {in_prose(row.dataset)}, the {in_prose(row.model)} is under its floor:** it scores "
+        f"{100 * row.value:.1f}, and {floor} {100 * row.floor:.1f}."
+        for row in cells[cells["is_under"]].itertuples()
+    )
+
+
+def _number(value: float, metric: str) -> str:
+    text = f"{value:.2f}" if metric in PLAIN else f"{100 * value:.1f}"
+    return text.removeprefix("-") if float(text) == 0 else text
+
+
 def show(row: pd.Series, intervals: bool = True) -> str:
-    """One cell, in percent: `87.1 [82.0, 91.3]`."""
+    """One cell, in percent: `87.1 [82.0, 91.3]`, or from `pair_scores` such as `85.4† [83.0, 87.1], F1 41.2`."""
     if pd.isna(row.value):
         return "not run"
-    value, low, high = (f"{100 * number:.1f}".replace("-0.0", "0.0") for number in (row.value, row.low, row.high))
-    return f"{value} [{low}, {high}]" if intervals and pd.notna(row.low) else value
+    value, low, high = (_number(number, getattr(row, "metric", "")) for number in (row.value, row.low, row.high))
+    value += "†" * (getattr(row, "is_under", False) is True)
+    value += f" [{low}, {high}]" if intervals and pd.notna(row.low) else ""
+    return value + (f", F1 {100 * f1:.1f}" if pd.notna(f1 := getattr(row, "f1", None)) else "")
 
 
 def wide(
@@ -190,6 +232,13 @@ def listing(table: pd.DataFrame, by: str = "dataset", intervals: bool = True) ->
     names = [", ".join(map(in_prose, values)) for values in table[keys].to_numpy()]
     cells = (show(row, intervals) for row in table.itertuples())
     return ", ".join(f"{cell} ({name})" for cell, name in zip(cells, names, strict=True)) or "none"
+
+
+def paper_has(cells: pd.DataFrame) -> str:
+    """For a sentence: `, where the paper has 86.0 (NCBI)`. Empty unless the paper measured one of these very cells."""
+    theirs = cells.dropna(subset="published").drop_duplicates([key for key in CELL if key != "model"])
+    theirs = theirs.assign(value=theirs["published"]).reindex(columns=COLUMNS)
+    return f", where the paper has {listing(theirs, intervals=False)}" if len(theirs) else ""
 
 
 def value_range(table: pd.DataFrame) -> str:

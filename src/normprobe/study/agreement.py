@@ -33,7 +33,7 @@ def run_spread(reference: Path) -> float:
     """The standard deviation that training adds to a cell: that over the reference's seeds, and at least a point."""
     if not (by_seed := reference / from_lib("claims").BY_SEED).exists():
         return LEAST_SPREAD
-    variances = read_table(by_seed).groupby("condition")["value"].var()
+    variances = read_table(by_seed).query("metric == 'pair_accuracy'").groupby("condition")["value"].var()
     return float(np.fmax(LEAST_SPREAD, np.sqrt(variances.mean())))
 
 
