@@ -33,8 +33,8 @@ percentage points; a range covers the corpora and conditions that the rule looks
 each claim, and accuracy in them is `acc1_forced`, as in the papers. They were not registered in advance,
 so check them against the figures beside them.
 
-A claim **holds** if its rule passes for every model that was run, under the [reading](../notebooks/12_readings.ipynb) that
-the evidence favours. Unless the profile is `paper`, those models are not BioBERT, whose figures the first paper prints.
+A claim **holds** if its rule passes for every model that was run, under the [reading](../notebooks/12_readings.ipynb)
+that the evidence favours. Outside the `paper` profile those models are not BioBERT, whose figures paper 1 prints.
 
 **"Does not hold"** needs all three of these. Anything less is **inconclusive**, and the row says why.
 
@@ -186,7 +186,7 @@ CLAIMS = [
         1,
         "The ranker recognises Copy-Sort as invalid",
         "scores of 91, 90 and 14 in its Table 1",
-        "under 50 of the matching pairs are still called a match, when the copy replaces the candidate",
+        "under 50 of the matches are still found, when the copy replaces the candidate",
         _on_pairs("copy_sort", "pair_recall"),
         lambda c: (c.value < 0.5).all(),
         _REPLICA,
@@ -261,7 +261,7 @@ CLAIMS = [
         1,
         "Those dips are the model detecting invalid input",
         "a reading of Table 4",
-        "on the name pairs that they change, confidence is nearer 50 than 100, which is the paper's own sign of detection",
+        "on the name pairs that they change, confidence is nearer 50 than 100: the paper's own sign of detection",
         _on_pairs(HARSH, "confidence", "changed"),
         lambda c: (c.value < 0.75).all(),
         _REPLICA,

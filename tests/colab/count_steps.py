@@ -17,7 +17,7 @@ from normprobe.text.probes import Perturber
 
 from lib.models.ranker import NAME_PAIR_PIECES
 from lib.perturb import TABLE1
-from lib.perturb.pairs import PIECE_EDITS, pairs_of, transformed
+from lib.perturb.pairs import PIECE_EDITS, READINGS, pairs_of, transformed
 
 tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-cased")
 attacks = SimpleNamespace(**run_cells(*find_notebooks(["02"]), {"profile": "colab"}))
@@ -47,7 +47,12 @@ train, dev, test = (pairs_of(study, corpus, split) for split in ("train", "dev",
 sweep = len(set(params.lambdas) - {params.entropy_weight})
 rankers = 4 + sweep  # unmitigated, augmented, entropic, and with a class for invalid pairs
 each_ranker = params.ranker_epochs * ceil(len(train) / params.ranker_batch)
-fitted = sum(not attack.random for attack in attacks.ATTACKS.values()) * len(params.epsilons) * params.attack_steps
+fits = sum(
+    max(1, params.attack_targets // 5) if each.universal else not each.random for each in attacks.ATTACKS.values()
+)
+fitted = (
+    2 * fits * len(params.epsilons) + params.attack_targets * len(params.universal_epsilons)
+) * params.attack_steps
 mentions, phrases = corpus.mentions("test"), pd.concat(fold.mentions("train") for fold in folds)
 steps = {
     f"{rankers} rankers of {each_ranker:,} steps": (
@@ -58,7 +63,7 @@ steps = {
     "triplet encoder on NCBI": triplet_steps(corpus),
     "triplet encoder on CADEC": triplet_steps(folds[0]),
     "hardened encoder": (params.hardened_epochs * ceil(len(corpus.mentions("train")) / 16), 16, np.nan),
-    "Adv-Rank on two models": (2 * fitted, params.attack_items, pieces(64, mentions["text"])),
+    "Adv-Rank on two models": (fitted, params.attack_items, pieces(64, mentions["text"])),
     "2 BERT classifiers on each fold": (
         2 * classifier_steps(params.bert_epochs, params.bert_batch),
         params.bert_batch,
@@ -73,7 +78,7 @@ steps = {
 
 # TF-IDF stands in for the ranker in choosing which word to edit, which does not change how many variants there are.
 perturb = Perturber(corpus, study.tfidf(corpus), 0, params.max_variants, by_deletion=True, spare_one_word=True)
-on_text = pd.concat(transformed(test, name, perturb) for name in TABLE1 if name not in PIECE_EDITS)
+on_text = pd.concat(transformed(test, name, perturb) for name in (*TABLE1, *READINGS) if name not in PIECE_EDITS)
 name_pairs = len(on_text.drop_duplicates(["variant", "candidate"])) + (len(PIECE_EDITS) + 1) * len(test)
 variants = sum(len(perturb(name, mentions)) for name in [*TABLE1, *KEEPING, "misspelling"])
 pairs = {

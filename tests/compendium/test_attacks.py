@@ -70,11 +70,31 @@ def test_snapping_lands_on_a_real_token(adv, search):
 
 def test_attacks_move_the_rank_their_way_and_beat_noise(adv, search, corpus):
     items = adv.sample_items(System("m", "k", corpus, 0, lambda: search), items=18, gallery=200)
-    rows = {name: adv.run_attack(items, attack, 1.0, 8) for name, attack in adv.ATTACKS.items()}
+    rows = {name: adv.run_attack(items, attack, 1.0, 8) for name, attack in adv.ATTACKS.items() if not attack.universal}
     moved = {name: (frame["rank_after"] - frame["rank_before"]).mean() for name, frame in rows.items()}
     assert max(moved["MA+"], moved["CA+"]) < -0.3 and min(moved["MA-"], moved["CA-"]) > 0.5
     assert abs(moved["noise"]) < 0.15
-    assert rows["universal CA-"]["text"].tolist() == items.mentions["text"][9:].tolist()
+
+
+@pytest.mark.parametrize("name", ["MA+", "MA-", "CA+", "CA-"])
+def test_a_universal_push_moves_its_shared_target_for_texts_that_it_was_not_fitted_on(notebook, search, corpus, name):
+    adv = notebook("02", attack_items=12, attack_steps=8)
+    items = adv.sample_items(System("m", "k", corpus, 0, lambda: search), items=18, gallery=200)
+    attack = adv.ATTACKS[f"universal {name}"]
+    shared = adv.sharing_a_target(items, attack, 0, 12)
+    sizes = (shared.targets[attack.raises].unique().numel(), shared.mentions["text"].nunique())
+    assert sizes == ((1, 12) if attack.moves_mention else (12, 1))
+    rows = adv.run_universal(items, f"universal {name}", 3.0, targets=4)
+    assert rows.groupby("target").size().tolist() == [6] * 4
+    assert (rows["rank_before"] - rows["rank_after"]).mean() * (1 if attack.raises else -1) > 0.2
+
+
+def test_an_interval_is_as_wide_as_the_targets_differ(adv):
+    rows = pd.DataFrame({"target": np.repeat(range(4), 50), "string": np.tile(range(50), 4), "seed": 0, "weight": 1.0})
+    rows = rows.assign(dataset="d", model="m", condition="c", rank_after=rows["target"] % 2)
+    formulas = {"rank_after": adv.formulas["rank_after"]}
+    assert score(rows, formulas)[["low", "high"]].to_numpy().tolist() == [[0.5, 0.5]]
+    assert adv.score_attacks(rows, formulas)[["low", "high"]].to_numpy().tolist() == [[0, 1]]
 
 
 def test_an_offset_reaches_the_right_side_of_a_pair(encoder, corpus):

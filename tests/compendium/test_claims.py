@@ -1,47 +1,51 @@
 """Every rule on made-up rows: where the claim is true, where it is false, and for a model that ignores its input."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from normprobe.compendium import REFERENCE, ROOT
 from normprobe.link.predict import pair_counts
-from normprobe.report.scores import COLUMNS, mean_of, score
+from normprobe.report.scores import COLUMNS, mean_of, score, select
 from normprobe.report.tables import to_csv
 
-from lib.claims import CLAIMS, EDITS, HARSH, ORDERS, RULES, claims_page, judge
+from lib.claims import CLAIMS, EDITS, HARSH, ORDERS, RULES, claims_page
+from lib.verdicts import Claim, Floor, NotRun, verdict
 
 RANKER, TRIPLET = "ranker:biobert", "triplet:biobert"
-EVERY = ["clean", *RULES, *ORDERS, *HARSH, "copy_sort"]
+EVERY = ["clean", *RULES, *ORDERS, *HARSH, *(f"{name}_mention" for name in EDITS), "copy_sort", "copy_sort_mention"]
+CONTROLS = [f"lsec - {name}" for name in ("clean", "random_sibling", "filler")]
+ON_ALL_PAIRS = [re.sub("(?<=lsec|ling|ller)", "_all_pairs", name) for name in CONTROLS]
+POOLS = ("all", "word_rules", "reorderings", "gradient_edits")
 WORLD = [  # table, model, conditions, level, slice, metric; its value where the claims are true, and where false
     ("table1", RANKER, ["clean"], None, "all", "pair_f1", 0.8, 0.8),
-    ("table1", RANKER, EVERY[1:], None, "changed", "agreement", 0.9, 0.7),
     ("table1", RANKER, EVERY[1:], None, "changed", "concept_agreement", 0.95, 0.6),
-    ("table1", RANKER, EVERY[1:], None, "changed", "confidence", 0.95, 0.6),
-    ("table1", RANKER, ["copy_sort"], None, "changed", "called_match", 0.1, 0.9),
+    ("table1_training", RANKER, ["dev"], 1, "authors_recipe", "pair_accuracy", 0.9, 0.9),
+    ("table1_training", RANKER, ["dev"], 2, "authors_recipe", "pair_accuracy", 0.8, 0.8),
     ("table1_replication", RANKER, ["clean"], None, "all", "pair_f1", 0.8, 0.8),
-    ("table1_replication", RANKER, ["clean", *RULES], None, "all", "pair_accuracy", 0.92, 0.8),
-    ("table1_replication", RANKER, HARSH, None, "all", "pair_accuracy", 0.8, 0.8),
-    ("table2", RANKER, ["universal MA+"], 1.0, "all", "rank_before", 0.5, 0.5),
-    ("table2", RANKER, ["universal MA+"], 1.0, "all", "rank_after", 0.4, 0.5),
-    ("table2", RANKER, ["universal MA+"], 1.0, "all", "acc1_before", 0.8, 0.8),
-    ("table2", RANKER, ["universal MA+"], 1.0, "all", "acc1", 0.75, 0.79),
-    ("table3_replication", RANKER, ["clean", "random_sibling", "filler"], None, "all", "pair_f1", 0.8, 0.8),
-    (
-        "table3_replication_controls",
-        RANKER,
-        ["lsec - clean", "lsec - random_sibling", "lsec - filler"],
-        None,
-        "all",
-        "pair_f1_difference",
-        -0.3,
-        0.0,
+    *(
+        ("table1_replication", RANKER, conditions, None, slice_, *measured)
+        for slice_ in ("all", "changed")
+        for conditions, *measured in (
+            (["clean", *RULES], "pair_accuracy", 0.92, 0.8),
+            (EVERY[9:], "pair_accuracy", 0.8, 0.9),
+            (RULES, "agreement", 0.9, 0.7),
+            ([*RULES, *ORDERS], "confidence", 0.95, 0.6),
+            (EVERY[9:], "confidence", 0.95, 0.8),
+            (EVERY[-2:], "pair_recall", 0.1, 0.9),
+        )
     ),
+    ("table2_replication", RANKER, ["universal MA+"], 1.0, "all", "rank_change", -0.1, 0.0),
+    ("table2_replication", RANKER, ["universal MA+"], 1.0, "all", "acc1_before", 0.8, 0.8),
+    ("table2_replication", RANKER, ["universal MA+"], 1.0, "all", "acc1_change", -0.05, -0.01),
+    ("table3_replication", RANKER, ["clean", "random_sibling_all_pairs"], None, "all", "pair_f1", 0.8, 0.8),
+    ("table3_replication_controls", RANKER, CONTROLS + ON_ALL_PAIRS, None, "all", "pair_f1_difference", -0.3, 0.1),
+    ("table3_controls", RANKER, CONTROLS, None, "all", "pair_f1_difference", -0.3, 0.1),
     ("table4_replication", RANKER, ["clean"], None, "all", "pair_f1", 0.8, 0.8),
     ("table4_replication", RANKER, HARSH, 0.2, "all", "pair_accuracy", 0.9, 0.9),
     ("table4_replication", RANKER, HARSH, 0.8, "all", "pair_accuracy", 0.8, 0.9),
-    ("table4", RANKER, ["clean"], None, "all", "pair_f1", 0.8, 0.8),
-    ("table4", RANKER, HARSH, 1.0, "all", "confidence", 0.6, 0.95),
     ("table5", TRIPLET, ["clean"], None, "all", "acc1", 0.9, 0.9),
     ("table5", TRIPLET, RULES, None, "changed", "acc1_change", -0.3, -0.02),
     ("table5", TRIPLET, ORDERS, None, "changed", "acc1_change", -0.02, -0.3),
@@ -50,8 +54,8 @@ WORLD = [  # table, model, conditions, level, slice, metric; its value where the
     ("table6", RANKER, ["none", "augmented", "entropic"], None, "all", "acc1", 0.8, 0.8),
     ("table6", RANKER, ["none"], None, "all", "auroc", 0.8, 0.8),
     ("table6", RANKER, ["augmented", "entropic"], None, "all", "auroc", 0.9, 0.8),
-    ("table6_replication", RANKER, ["augmented"], None, "all", "pair_accuracy", 0.8, 0.8),
-    ("table6_replication", RANKER, ["entropic"], None, "all", "pair_accuracy", 0.79, 0.7),
+    *(("table6_replication", RANKER, ["augmented"], None, pool, "pair_accuracy", 0.8, 0.8) for pool in POOLS),
+    *(("table6_replication", RANKER, ["entropic"], None, pool, "pair_accuracy", 0.79, 0.7) for pool in POOLS),
     ("table6_lambda", RANKER, ["entropic"], 0.1, "all", "acc1", 0.8, 0.8),
     ("table6_lambda", RANKER, ["entropic"], 5.0, "all", "acc1", 0.7, 0.8),
     ("ugt", "exact", ["random"], None, "all", "acc1", 0.66, 0.5),
@@ -67,8 +71,10 @@ WORLD = [  # table, model, conditions, level, slice, metric; its value where the
         for model in ("gru+tfidf - gru", "bert:x - gru", "gru - lstm", "gru - gru without attention")
     ),
     ("ugt_differences", "bert:x+tfidf - bert:x", ["custom"], None, "all", "acc1_difference", 0.0, 0.1),
-    ("ugt_antonyms", "bert:x", ["random"], None, "all", "excess", 0.1, 0.0),
+    ("ugt_antonyms", "bert:x", ["random"], None, "all", "excess", 0.1, 0.1),
+    ("ugt_antonyms", "gru", ["random"], None, "all", "excess", 0.1, 0.0),
 ]
+DETECTS = "Those dips are the model detecting invalid input"
 NOISE = np.tile([-0.05, 0.05], 20)
 
 
@@ -88,12 +94,18 @@ def verdicts(folder, value_of):
 
 
 def test_every_rule_can_pass(tmp_path):
-    assert verdicts(tmp_path, lambda _, true, false: true) == {claim.text: "**holds**" for claim in CLAIMS}
+    """One model cannot both stay confident on garbled input and detect it."""
+    confident = verdicts(tmp_path, lambda _, true, false: true)
+    unsure = verdicts(tmp_path, lambda metric, true, false: 0.6 if metric == "confidence" else true)
+    assert [text for text, said in confident.items() if said != "**holds**"] == [DETECTS]
+    assert len(confident) == len(CLAIMS) and unsure[DETECTS] == "**holds**"
 
 
-def test_every_rule_can_fail(tmp_path):
+def test_every_rule_can_fail_and_only_a_settled_one_is_refuted(tmp_path):
     found = verdicts(tmp_path, lambda _, true, false: false)
-    assert len(found) == len(CLAIMS) and set(found.values()) == {"**does not hold**", "not with our models"}
+    assert {said.partition(":")[0] for said in found.values()} == {"**does not hold**", "inconclusive"}
+    assert found[DETECTS] == found[CLAIMS[0].text] == "**does not hold**"
+    assert all(found[claim.text].startswith("inconclusive") for claim in CLAIMS if claim.unsettled)
 
 
 @pytest.mark.parametrize("probability", [0.0, 1.0])
@@ -110,35 +122,70 @@ def test_no_claim_about_robustness_holds_for_a_constant_model(tmp_path, probabil
 
 def test_two_attacks_at_the_floor_decide_nothing(tmp_path):
     found = verdicts(tmp_path, lambda metric, true, _: 0.07 if metric == "pair_f1" else true)
-    assert found["The least similar sibling is what does the harm"] == "not decided: F1 under each control is 7.0"
+    assert found["The least similar sibling is what does the harm"] == "inconclusive: F1 under each control is 7.0"
 
 
-def cells_of(*cells):
-    found = pd.DataFrame(cells, columns=["model", "value"]).assign(dataset="d").reindex(columns=COLUMNS)
-    return lambda *_, **wanted: found.assign(value=0.8) if wanted["metric"] == "pair_f1" else found
+THEIRS, SMALL = "ranker:bert-base-uncased", "ranker:small"
+ABOVE_HALF = Claim(
+    1, "", "", "", lambda find: find("t"), lambda c: (c.value > 0.5).all(), readings={"so": lambda find: find("other")}
+)
+
+
+def finder(dev=(0.9, 0.8), recipe="authors_recipe", **tables):
+    """Each table maps a model to its value, which has an interval of five points either way."""
+    made = {
+        name: pd.DataFrame({"model": list(cells), "value": list(cells.values())}).eval(
+            "low = value - 0.05\nhigh = value + 0.05"
+        )
+        for name, cells in tables.items()
+    }
+    made["table1_training"] = pd.DataFrame({"model": THEIRS, "level": range(len(dev)), "value": dev, "slice": recipe})
+
+    def find(name, **wanted):
+        if (
+            name not in made
+            or (cells := select(made[name].assign(dataset="d").reindex(columns=COLUMNS), **wanted)).empty
+        ):
+            raise NotRun
+        return cells
+
+    return find
+
+
+FAILS = {SMALL: 0.2, THEIRS: 0.2}
 
 
 @pytest.mark.parametrize(
-    ("model", "value", "verdict"),
+    ("given", "expected"),
     [
-        ("ranker:small", 0.95, "**holds**"),
-        ("ranker:small", 0.5, "not with our models"),
-        ("ranker:biobert", 0.5, "**does not hold**"),
+        ({}, "**does not hold**"),
+        ({"dev": np.linspace(0.8, 0.9, 10)}, "**does not hold**"),
+        ({"t": {SMALL: 0.9, THEIRS: 0.9}}, "**holds**"),
+        ({"t": {SMALL: 0.2, THEIRS: 0.9}}, "**holds** on the paper's encoder only"),
+        ({"t": {SMALL: 0.2}}, "inconclusive: the paper's encoder was not run by the authors' recipe"),
+        ({"recipe": "our_recipe"}, "inconclusive: the paper's encoder was not run by the authors' recipe"),
+        ({"dev": (0.8, 0.9)}, "inconclusive: the paper's encoder was still improving on dev"),
+        ({"dev": (0.9,)}, "inconclusive: the paper's encoder was still improving on dev"),
+        ({"t": {SMALL: 0.2, THEIRS: 0.9}, "dev": (0.8, 0.9)}, "inconclusive: it holds only on the paper's encoder, "),
+        ({"t": {SMALL: 0.2, THEIRS: 0.48}}, "inconclusive: an interval allows it"),
+        ({"other": {SMALL: 0.9, THEIRS: 0.2}}, "inconclusive: it holds for the small ranker if so"),
+        ({"other": {THEIRS: 0.48}}, "inconclusive: an interval allows it if so"),
+        ({"other": {SMALL: 0.2}}, "inconclusive: that model was not run if so"),
     ],
 )
-def test_a_smaller_encoder_refutes_nothing(model, value, verdict):
-    assert judge(CLAIMS[2], cells_of((model, value))) == (f"{100 * value:.1f}", verdict)
+def test_a_refutation_needs_their_encoder_and_recipe_every_reading_and_an_interval(given, expected):
+    said = verdict(ABOVE_HALF, finder(**{"t": FAILS, "other": FAILS} | given))[1]
+    assert said.startswith(expected) and ";" not in said
 
 
-def test_the_papers_own_encoder_is_shown_apart_and_decides():
-    expected = ("50.0; paper's encoder 95.0", "**holds** on the paper's encoder only")
-    assert judge(CLAIMS[2], cells_of(("ranker:small", 0.5), ("ranker:bert-base-uncased", 0.95))) == expected
+def test_the_papers_own_encoder_is_shown_apart():
+    assert verdict(ABOVE_HALF, finder(t={SMALL: 0.6, THEIRS: 0.9}))[0] == "60.0; paper's encoder 90.0"
 
 
 def test_a_floor_that_was_not_measured_is_not_shown_as_zero():
-    both, small = cells_of(("ranker:small", 0.95), ("ranker:large", 0.95)), cells_of(("ranker:small", 0.95))
-    _, verdict = judge(CLAIMS[2], lambda _, **wanted: (small if wanted["metric"] == "pair_f1" else both)(**wanted))
-    assert verdict == "not decided: clean F1 was not measured for every model"
+    claim = ABOVE_HALF._replace(floor=Floor("clean F1", lambda find: find("f1")))
+    said = verdict(claim, finder(t={SMALL: 0.9, THEIRS: 0.9}, f1={SMALL: 0.8}))[1]
+    assert said == "inconclusive: clean F1 was not measured for every model"
 
 
 def test_without_results_every_claim_is_not_run(tmp_path):

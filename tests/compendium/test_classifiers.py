@@ -1,11 +1,16 @@
 """The second paper's data and models."""
 
+import io
 import json
+import tarfile
+from zipfile import ZipFile
 
 import h5py
+import msgpack
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -22,7 +27,7 @@ from lib.corpora.phrases import custom_folds, load_phrases, read_cadec_brat, rea
 from lib.corpora.sources import Sources
 from lib.models import classifiers
 from lib.models.classifiers import KernelClassifier, MaxSimilarity
-from lib.models.word_vectors import Elmo, WordVectors, load_word2vec, train_word2vec
+from lib.models.word_vectors import Elmo, WordVectors, load_spacy, load_word2vec, spacy_key, train_word2vec
 
 
 @given(
@@ -193,9 +198,28 @@ def test_a_users_vectors_reach_words_that_training_lacks(write):
         load_word2vec(write("v.txt", "hello\n"))
 
 
+def test_a_word_has_the_key_that_spacy_documents():
+    assert [spacy_key(word) for word in ("coffee", "apple")] == [3197928453018144401, 8566208034543834098]
+
+
+def test_spacys_vectors_are_read_from_their_package(tmp_path):
+    np.save(table := io.BytesIO(), np.eye(2, dtype=np.float32))
+    files = {"vectors": table.getvalue(), "key2row": msgpack.packb({spacy_key("stomachaches"): 1, spacy_key("é"): 0})}
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"site-packages/model/vocab/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    with ZipFile(tmp_path / "model.conda", "w") as package:
+        package.writestr("info-model.tar.zst", b"")
+        package.writestr("pkg-model.tar.zst", pa.compress(packed.getvalue(), "zstd", asbytes=True))
+    inputs, _ = WordVectors(load_spacy(tmp_path / "model.conda"), [])(["Stomachaches unknown é"])
+    assert inputs.tolist() == [[[0, 1], [0, 0], [1, 0]]]
+
+
 def test_vectors_from_little_text_tell_words_apart(corpus):
     texts = [text for split in corpus.splits.values() for text in split["text"]]
-    vectors = train_word2vec(texts * 40, 0).vectors
+    vectors = train_word2vec(texts * 40, 0).table
     assert vectors.shape[1] == 200 and np.abs(vectors @ vectors.T - np.eye(len(vectors))).max() < 0.2
 
 

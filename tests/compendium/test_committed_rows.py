@@ -22,7 +22,8 @@ def test_they_take_at_most_2_mb_each_and_20_mb_in_all():
 
 def test_the_manifest_names_the_clean_commit_that_made_each():
     made = {path.name: open_rows(path).notes["commit"] for path in FILES}
-    assert [name for name, commit in made.items() if not re.fullmatch("[0-9a-f]{40}", str(commit))] == []
+    runs = (run for path in FILES for run in open_rows(path).runs)
+    assert [run.path.name for run in runs if not re.fullmatch("[0-9a-f]{40}", str(run.notes["commit"]))] == []
     sections = read_manifest(REFERENCE)["notebooks"].values()
     read = {pair for section in sections for pair in section.get("rows", {}).items()}
     assert read and read <= made.items()
@@ -37,7 +38,10 @@ def test_the_manifest_has_the_checksums_and_encoders_of_every_corpus():
 
 
 @pytest.mark.parametrize(
-    "experiment", sorted({path.name.partition(".")[0] for path in FILES if ".09_" in path.name} - {"ranker_training"})
+    "experiment",
+    sorted(
+        {path.name.partition(".")[0] for path in FILES if ".09_" in path.name} - {"ranker_training", "replica_training"}
+    ),
 )
 def test_in_pooled_rows_a_string_is_one_text(experiment):
     files = files_of(REFERENCE / "rows", experiment)
@@ -61,3 +65,9 @@ def test_the_league_shows_what_is_delivered():
         found = cell(table, dataset="ncbi", model="hardened", condition="clean", metric=metric)
         assert found.value == pytest.approx(rows["weight"][right].sum() / rows["weight"].sum(), abs=1e-4)
     assert "acc1" not in set(table.query("dataset == 'biosyn-ncbi'")["metric"])
+
+
+def test_a_constant_wins_no_measure_that_the_scorecard_leads_with():
+    card = read_table(REFERENCE / "scorecard.csv").set_index(["model", "metric", "condition"])["value"].sort_index()
+    assert card["always_90", "rank_correlation"].isna().all() and (card["always_90", "change_sign"] == 0).all()
+    assert card["always_90", "within_3_points", "table1"] > 0.5

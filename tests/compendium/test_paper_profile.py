@@ -29,7 +29,10 @@ SHORTER = {
     "max_variants": 1,
     "attack_items": 4,
     "attack_steps": 1,
+    "attack_targets": 1,
     "epsilons": [1.0],
+    "universal_epsilons": [1.0],
+    "word_vectors": "folds",
     "lambdas": [0.1],
     "probe_items": 10,
     "search_items": 2,
@@ -93,6 +96,7 @@ def test_each_encoder_is_its_own_and_keeps_its_casing(hub):
     [
         ("01", "replication"),
         ("01", "transformations"),
+        ("02", "adv_rank_replication"),
         ("02", "adv_rank"),
         ("03", "lsec_replication"),
         ("03", "lsec"),
@@ -140,7 +144,7 @@ def test_every_published_cell_of_the_first_paper_finds_ours(results):
     for name in (f"table{number}_replication" for number in range(1, 7)):
         assert set(read_table(results / f"{name}.csv")["published"].dropna()) == set(read_published(name)["published"])
     card = read_table(results / "scorecard.csv")
-    assert len(card) == 7 * 3 and (card["n"] > 0).all()
+    assert len(card) == 7 * 2 * 6 and (card["n"] > 0).all()
 
 
 def test_every_encoder_and_seed_is_trained(results, parameters):
@@ -162,6 +166,7 @@ def test_only_elmo_is_left_not_run(results):
 def test_a_large_encoder_and_more_seeds_join_the_tables(results, parameters, tmp_path):
     out = shutil.copytree(results, tmp_path / "out")
     extras = {"out": out, "seeds": [0], "large_encoder": "lab/large", "extra_seeds": [7]}
+    extras |= {"authors_encoder": "lab/large", "authors_epochs": 1}
     run_cells(*find_notebooks(["09"]), parameters | extras, None)
     for path in find_notebooks(["01", "03"]):
         run_cells(path, {"replay": True, "rows_folder": out, "out": out}, None)
@@ -171,4 +176,5 @@ def test_a_large_encoder_and_more_seeds_join_the_tables(results, parameters, tmp
         pooled = {line for line in before ^ after if line.startswith(first) and name.endswith("_replication")}
         assert bool(pooled) == name.endswith("_replication")  # there, the new seed joins the first ranker's cells
         assert before - pooled < after - pooled
-        assert all(line.startswith("ncbi,ranker:large,") or ",seed 7," in line for line in after - before - pooled)
+        assert all(line.startswith("ncbi,ranker:large") or ",seed 7," in line for line in after - before - pooled)
+        assert any("large (authors' recipe)," in line for line in after) == ("_replication" in name)

@@ -10,14 +10,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from normprobe.link.encoder import Encoder
 from normprobe.link.triplet import DenseSearch
 from normprobe.report.scores import cell, score
 from normprobe.study.notebook import find_notebooks, run_cells
 from normprobe.text.probes import Perturber
 
 from lib.models.baselines import Constant
-from lib.models.ranker import ranker
-from lib.perturb.pairs import PIECE_EDITS, pair_rows, pairs_of, scored, transformed
+from lib.models.ranker import authors_ranker, ranker
+from lib.perturb.pairs import (
+    PIECE_EDITS,
+    PREPOSITIONS,
+    authors_subject_object,
+    pair_rows,
+    pairs_of,
+    scored,
+    transformed,
+)
 from lib.perturb.pieces import copy_one, edit_pieces, edited, graded, outputs
 
 RISES = [0.3, -0.2, 0.9, 0.0, 0.5]  # ascending: the 2nd, 4th and 1st are kept
@@ -85,6 +94,40 @@ def test_only_changed_pairs_are_scored_and_each_weighs_the_same(corpus):
     rows = scored(Constant(), transformed(PAIRS, "clean", Perturber(corpus)))
     assert rows["identical"].tolist() == [1, 0]
     assert cell(score(rows.assign(dataset="d", model="m", condition="c"), ["pair_accuracy"])).value == 2 / 4
+
+
+def test_the_authors_copy_sort_replaces_the_mention_and_keeps_what_sort_drops(corpus):
+    found = transformed(PAIRS, "copy_sort_mention", Perturber(corpus))[["variant", "candidate"]]
+    assert found.to_numpy().tolist() == [["a b", "b a"], ["a b", "c"], ["z", "y"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("gout", ["gout *", "* gout"]),
+        ("acute lung pain", ["pain * acute lung", "lung pain * acute"]),
+        ("sharp pain through left lung", ["sharp pain * left lung", "sharp left pain lung"]),
+    ],
+)
+@given(st.integers(0, 99))
+def test_the_authors_subject_object_rule(text, expected, seed):
+    variants = authors_subject_object(text, Random(seed))
+    assert [" ".join("*" if word in PREPOSITIONS else word for word in new.split()) for new in variants] == expected
+    assert text not in variants
+
+
+def test_the_authors_recipe_has_one_rate_trains_every_weight_and_is_named(study, corpus, bert):
+    run = study(authors_epochs=1)
+    ours, theirs = ranker(run, corpus, pairs="names"), authors_ranker(run, corpus, 0, str(bert))
+    assert theirs.follows_authors and not ours.follows_authors and theirs.label == f"{ours.label} (authors' recipe)"
+    assert {theirs.schedule.rate_at(done) for done in (0.01, 0.5, 0.99)} == {1e-5}
+    start = Encoder(bert, 1).word_embeddings.weight
+    assert [torch.equal(each.model.encoder.word_embeddings.weight, start) for each in (ours, theirs)] == [True, False]
+
+
+@pytest.mark.parametrize("profile", ["paper", "colab"])
+def test_the_gpu_profiles_follow_the_authors(study, corpus, bert, profile):
+    assert ranker(study(profile=profile), corpus, encoder=str(bert)).follows_authors
 
 
 def test_pair_rows_cover_both_sides_and_keep_the_labels(study, corpus):

@@ -12,13 +12,14 @@ from pyarrow import parquet
 from normprobe import InputError, NormprobeError, ParameterError, load_rows, with_text
 from normprobe.cli import main
 from normprobe.compendium import ROOT
-from normprobe.report.rows import open_rows
+from normprobe.report.rows import open_rows, read_rows, write_rows
 from normprobe.report.scores import cell, select
 from normprobe.report.tables import read_table
 from normprobe.study.notebook import find_notebooks, run_cells
 from normprobe.study.params import load_params
 from normprobe.study.session import Study
 
+from lib.claims import claims_page
 from lib.corpora.hpo import load_hpo
 from lib.corpora.sources import SOURCES
 
@@ -78,7 +79,39 @@ def test_each_replication_table_has_its_cells(given, name, conditions, metrics):
     wanted = {
         (c, m) for c in (conditions.split() if isinstance(conditions, str) else conditions) for m in metrics.split()
     }
-    assert wanted <= set(zip(table["condition"], table["metric"], strict=True)) and set(table["slice"]) == {"all"}
+    table = select(table, slice="all")
+    assert wanted <= set(zip(table["condition"], table["metric"], strict=True))
+
+
+def test_no_published_number_stands_beside_another_corpus(given):
+    for path in given["out"].glob("*.csv"):
+        assert read_table(path)["published"].isna().all()
+        assert not re.search(r"\| [^|]*(Paper (?!2,)|\(paper \d|NCBI|CADEC)", path.with_suffix(".md").read_text())
+    judged = [line.split(" | ") for line in claims_page(given["out"]).splitlines() if line.startswith("| ")]
+    assert {cells[1] for cells in judged if cells[2] not in ("", "Ours")} == {"on other corpora"}
+
+
+def test_every_reading_is_measured_and_each_choice_favours_one(given):
+    table = read_table(given["out"] / "readings.csv")
+    marks, cells = table[table["metric"] == "favoured"], table[table["metric"] != "favoured"]
+    assert set(marks.groupby("condition")["value"].sum()) == {1} and marks["condition"].nunique() == 8
+    assert set(cells.groupby(["condition", "slice"]).groups) == set(marks.groupby(["condition", "slice"]).groups)
+    source = cell(
+        read_table(given["out"] / "table1_replication.csv"),
+        model="ranker",
+        condition="copy_sort_mention",
+        metric="pair_accuracy",
+    )
+    assert cell(cells, condition="copy_sort_column", slice="mention").value == source.value
+
+
+def test_rows_from_before_the_shared_target_replay_and_show_it_as_not_run(copy, tmp_path):
+    (copy / "rows/adv_rank_replication.hpo.parquet").unlink()
+    file = open_rows(copy / "rows/adv_rank.hpo.parquet")
+    write_rows(file.path, read_rows([file]).drop(columns="target"), file.notes | {"format": 1})
+    run_cells(*find_notebooks(["02"]), {"rows_folder": copy, "out": tmp_path / "out"}, None)
+    assert "not run" in (tmp_path / "out/table2_replication.md").read_text()
+    assert not read_table(tmp_path / "out/table2.csv")["condition"].str.startswith("universal").any()
 
 
 def test_a_replay_writes_the_same_bytes_without_a_corpus_a_model_or_a_cache(given, tmp_path, monkeypatch):
@@ -158,8 +191,8 @@ def test_notebook_09_only_adds_rows_and_the_tables_are_then_redrawn(given, copy)
     assert tables(copy) == tables(given["out"]) and list(copy.glob("rows/by_seed.hpo.09_*"))
     assert main(["reproduce", "09", *(word for item in more.items() for word in ("-p", *map(str, item)))]) == 0
     redrawn = {Path(name).stem for name, _ in tables(copy).items() - tables(given["out"]).items()}
-    pooled = {f"table{number}_replication" for number in (1, 2, 3, 4, 6)} | {"table2", "table3_replication_controls"}
-    assert redrawn == pooled | {"table1_seeds", "table1_replication_seeds"}
+    pooled = {f"table{number}_replication" for number in (1, 3, 4, 6)} | {"table2", "table3_replication_controls"}
+    assert redrawn == pooled | {"table1_seeds", "table1_replication_seeds", "readings"}
     assert "ranker on HPO pools 2 seeds" in (copy / "table1_replication.md").read_text()
     assert set(read_table(copy / "table1_seeds.csv")["condition"]) == {"seed 0", "seed 7"}
 
@@ -175,9 +208,9 @@ def test_a_table_is_redrawn_when_the_rows_that_it_borrows_change(given, copy):
 
 def test_the_scorecard_follows_from_the_tables_and_is_redrawn_when_one_changes(given, copy):
     table = read_table(copy / "table6_replication.csv")
-    table[:3].assign(value=[0.89, 0.77, 0.74], published=[0.9, 0.8, 0.82]).to_csv(
-        copy / "table6_replication.csv", index=False
-    )
+    select(table, slice="all", metric="pair_accuracy").assign(
+        value=[0.89, 0.77, 0.74], published=[0.9, 0.8, 0.82]
+    ).to_csv(copy / "table6_replication.csv", index=False)
     assert (
         main(
             ["reproduce", "08", *(word for item in (given | {"out": copy}).items() for word in ("-p", *map(str, item)))]
@@ -185,8 +218,10 @@ def test_the_scorecard_follows_from_the_tables_and_is_redrawn_when_one_changes(g
         == 0
     )
     card = read_table(copy / "scorecard.csv")
-    assert select(card, condition="table6")[["value", "n"]].to_numpy().tolist() == [[0.6667, 3], [0.04, 3], [0.5, 3]]
-    assert card["condition"].nunique() == 7 and card["value"].count() == 3
+    found = card.dropna(subset="value").set_index(["condition", "model", "metric"])["value"]["table6"]
+    assert found["all"].to_dict() == {"rank_correlation": 0.5, "mean_distance": 0.04, "within_3_points": 0.6667}
+    assert found["always_90"].to_dict() == {"mean_distance": 0.06, "within_3_points": 0.3333}
+    assert card["condition"].nunique() == 7 and card["value"].count() == 5
 
 
 def test_the_example_in_the_manual_is_one_file_and_one_line_each(given, copy, write, monkeypatch):

@@ -203,6 +203,7 @@ def test_the_spread_is_that_over_the_references_seeds_and_never_the_reruns(write
         table(("ranker:x seed 0", 0.75), ("ranker:x seed 1", 0.8), ("ranker:x seed 2", 0.85)),
         table(("ranker:x", 0.6)).assign(condition="sort"),
     )
+    seeds = pd.concat([seeds.assign(metric="pair_accuracy"), seeds.assign(metric="pair_f1", value=0.1)])
     write("a/table1_replication_seeds.csv", to_csv(seeds))
     assert check(write, capsys, far, ONE.assign(condition="sort"))[0] == 1
     write("b/table1_replication_seeds.csv", to_csv(seeds))

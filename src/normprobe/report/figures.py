@@ -134,7 +134,7 @@ def against_published(cells: pd.DataFrame, hue: str, band: float) -> Figure:
 
 @matplotlib.rc_context(THEME)
 def readings_plot(cells: pd.DataFrame) -> Figure:
-    """A panel for each `condition`, with a line for each `metric` and a mark for each `slice`, filled if `is_favoured`."""
+    """A panel for each `condition`, a line for each `metric`, and a mark for each `slice`, filled if favoured."""
     parts = list(cells.groupby("condition", sort=False))
     heights = [part["metric"].nunique() * (0.3 + 0.1 * part["slice"].nunique()) + 0.25 for _, part in parts]
     figure = Figure((9.5, 0.42 * sum(heights) + 0.62 * len(parts) + 0.4), layout="constrained")
