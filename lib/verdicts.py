@@ -63,7 +63,7 @@ def _by_authors_recipe(find: Find) -> dict[tuple, bool]:
 
 def is_excluded(claim: Claim, cells: pd.DataFrame) -> bool:
     """Is there a cell that would break the rule wherever in its interval the truth lay?"""
-    with_intervals = cells.dropna(subset=["low", "high"])
+    with_intervals = cells.dropna(subset=["low", "high"]) if "low" in cells else cells[:0]
     for at in range(len(with_intervals)):
         cell = with_intervals.iloc[[at]]
         truths = np.linspace(cell["low"].item(), cell["high"].item(), 41)
@@ -72,7 +72,11 @@ def is_excluded(claim: Claim, cells: pd.DataFrame) -> bool:
     return False
 
 
-def _doubts(claim: Claim, judged: pd.DataFrame, find: Find) -> Iterator[str]:
+def _holding(claim: Claim, cells: pd.DataFrame) -> list[str]:
+    return [str(model) for model, own in cells.groupby("model", sort=False) if claim.holds(own)]
+
+
+def _doubts(claim: Claim, ours: pd.DataFrame, judged: pd.DataFrame, find: Find) -> Iterator[str]:
     """What the readings and intervals leave open. `judged` are the cells of the models that could refute the claim."""
     if claim.unsettled:
         yield claim.unsettled
@@ -82,12 +86,12 @@ def _doubts(claim: Claim, judged: pd.DataFrame, find: Find) -> Iterator[str]:
         except NotRun:
             cells = judged[:0]
         theirs = cells[_subjects(cells).isin(_subjects(judged))]
-        if holding := [model for model, own in cells.groupby("model", sort=False) if claim.holds(own)]:
+        if holding := [model for model in _holding(claim, cells) if model not in _holding(claim, ours)]:
             yield f"it holds for the {in_words(holding[0])} if {reading}"
         elif len(judged) and not is_excluded(claim, theirs):
-            yield f"{'an interval allows it' if len(theirs) else 'that model was not run'} if {reading}"
-    if len(judged) and not is_excluded(claim, judged):
-        yield "an interval allows it"
+            yield f"{'no interval excludes it' if len(theirs) else 'that model was not run'} if {reading}"
+    if not is_excluded(claim, judged if len(judged) else ours):
+        yield "no interval excludes it"
 
 
 def _under_floor(floor: Floor, cells: pd.DataFrame, find: Find) -> str:
@@ -120,10 +124,9 @@ def verdict(claim: Claim, find: Find) -> tuple[str, str]:
         reasons += [claim.judge.absent] * judged.empty
         reasons += ["the paper's encoder was still improving on dev"] * any(map(is_rising.get, _subjects(judged)))
     if len(judged) and claim.holds(judged):
-        only = "**holds** on the paper's encoder only"
-        return (
-            ours,
-            "inconclusive: it holds only on the paper's encoder, which was still improving" if reasons else only,
-        )
-    reasons += _doubts(claim, judged, find)
+        rising = "inconclusive: it holds on the paper's encoder, which was still improving on dev"
+        return ours, rising if reasons else "**holds** on the paper's encoder"
+    reasons += _doubts(claim, cells, judged, find)
+    if passing := _holding(claim, cells) * bool(reasons):
+        reasons.insert(0, f"it holds for the {in_words(passing[0])} but not for every model")
     return ours, f"inconclusive: {'; '.join(reasons)}" if reasons else "**does not hold**"

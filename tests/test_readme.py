@@ -18,9 +18,18 @@ def figures(table, columns="value", **wanted):
 
 def test_the_scorecard_is_the_committed_one():
     view = (REFERENCE / "scorecard.md").read_text(encoding="utf-8").splitlines()[4:]
-    for row, line in zip(view, README.partition("| Table | Cells |")[2].splitlines()[2:9], strict=True):
-        _, near, far, _, cells = map(str.strip, row.strip("|").split("|"))
-        assert line.endswith(f"| {cells} | {near}% | {far} |" if int(cells) else "| not run | | |")
+    rows = [[text.strip() for text in row.strip("|").split("|")[2:]] for row in view]
+    lines = README.partition("| Table | Cells |")[2].splitlines()[2:9]
+    for ours, constant, line in zip(rows[::2], rows[1::2], lines, strict=True):
+        correlation, sign, _, distance, _, near, cells = ours
+        assert line.endswith(
+            f"| {cells} | {correlation} | {sign}% | {distance} ({constant[3]}) | {near}% ({constant[5]}%) |"
+        )
+
+
+def test_it_says_that_nothing_is_refuted_only_while_that_is_so():
+    claims = (ROOT / "docs/claims.md").read_text(encoding="utf-8")
+    assert ("No claim of either paper is refuted" in README) == ("| **does not hold** |" not in claims)
 
 
 def test_every_figure_among_the_findings_is_a_cell():
@@ -39,18 +48,23 @@ def test_every_figure_among_the_findings_is_a_cell():
             figures("table1_replication", model="ranker:bert-base-uncased", condition=name, metric="pair_accuracy")
             for name in ("clean", "shuffle")
         ),
-        figures("table1_replication", "value published", condition="copy_sort", metric="pair_accuracy", **pairs),
-        figures("table1_pairs", condition="authors copy_sort", metric="best_possible"),
-        *(
-            figures("table3_replication", condition=name, metric="pair_f1", **pairs)
-            for name in ("clean", "lsec", "random_sibling")
-        ),
+        figures("readings", condition="copy_sort_column", slice="candidate", **pairs),
+        figures("readings", "value published", condition="copy_sort_column", slice="mention", **pairs),
+        figures("table2_replication", metric="rank_before", **pairs),
+        figures("table2_replication", "value published", metric="rank_after", **pairs),
+        figures("readings", condition="lsec_pairs", slice="all_names", **pairs),
+        figures("readings", "value published", condition="lsec_pairs", slice="all_concepts", **pairs),
         figures("table5_replication", "value published", dataset="ncbi", condition="hyphenation"),
         *(figures("table6", condition=name, metric="auroc", slice="all") for name in ("augmented", "none")),
         *(
             figures("ugt", column, dataset="cadec", model="bert:all-MiniLM-L6-v2", condition=folds, slice="all")
             for column in ("value", "published")
             for folds in ("random", "custom")
+        ),
+        *(
+            figures("ugt", column, dataset="cadec", model=name, condition="custom")
+            for column in ("value", "published")
+            for name in ("gru", "gru+tfidf")
         ),
         *(figures("linkers", model=name, **league) for name in ("tfidf", "text2term", "scispacy", "gilda", "hardened")),
         figures("linkers", model="hardened", **league | {"metric": "acc1_forced"}),

@@ -143,15 +143,17 @@ def readings_plot(cells: pd.DataFrame) -> Figure:
         (line, order), (place, readings) = pd.factorize(part["metric"]), pd.factorize(part["slice"])
         part = part.assign(height=line + 0.7 * ((place + 0.5) / len(readings) - 0.5))
         for at, (reading, own) in enumerate(part.groupby("slice", sort=False)):
-            colour, fill = (COLOURS[0], COLOURS[0]) if own["is_favoured"].all() else (COLOURS[1], "white")
+            is_favoured = own["is_favoured"].all()
+            colour, fill = (COLOURS[0], COLOURS[0]) if is_favoured else (COLOURS[1], "white")
+            label = in_words(reading) + " (favoured)" * int(is_favoured)
             axis.hlines(own["height"], own["low"], own["high"], colour, linewidth=1)
-            axis.plot(own["value"], own["height"], MARKERS[at], color=colour, mfc=fill, mew=1, label=in_words(reading))
+            axis.plot(own["value"], own["height"], MARKERS[at], color=colour, mfc=fill, mew=1, label=label)
         if part["published"].notna().any():
             axis.plot(part["published"], line, "kx", mew=1.2, label="published")
         axis.set(yticks=range(len(order)), yticklabels=list(map(in_words, order)), ylim=(len(order) - 0.5, -0.5))
         axis.set_title(in_words(choice), loc="left", weight="bold")
         axis.xaxis.set_major_formatter(_percent)
-        axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, ncols=1 + len(readings) // 4)
+        axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, ncols=1 + len(readings) // 5)
     figure.supxlabel("accuracy, or for Table 3 the change in F1; each panel has its own scale", fontsize="medium")
     return figure
 
