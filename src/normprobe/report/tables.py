@@ -145,7 +145,7 @@ def show(row: pd.Series, intervals: bool = True) -> str:
     value, low, high = (_number(number, getattr(row, "metric", "")) for number in (row.value, row.low, row.high))
     value += "†" * (getattr(row, "is_under", False) is True)
     value += f" [{low}, {high}]" if intervals and pd.notna(row.low) else ""
-    return value + (f", F1 {100 * f1:.1f}" if pd.notna(f1 := getattr(row, "f1", None)) else "")
+    return value + (f", F1 {100 * row.f1:.1f}" if pd.notna(getattr(row, "f1", None)) else "")
 
 
 def wide(
