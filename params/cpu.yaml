@@ -6,6 +6,7 @@ ranker_encoders: [cross-encoder/ms-marco-MiniLM-L6-v2]
 ranker_rate: 1.0e-4
 large_encoder: google-bert/bert-base-uncased
 authors_encoder: google-bert/bert-base-uncased
+authors_epochs: 3
 extra_seeds: [1, 2]
 triplet_encoders: [sentence-transformers/all-MiniLM-L6-v2]
 chemical_encoder: google/bert_uncased_L-2_H-128_A-2
