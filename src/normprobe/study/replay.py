@@ -62,7 +62,7 @@ def measured_alike(files: Sequence[RowsFile], declared: Collection[Path], params
     anchor = min(files, key=lambda file: (file.path not in declared, len(_differing(file, ours))))
     alike, left_out = [], ""
     for file in files:
-        if other := _differing(file, anchor.notes["parameters"]):
+        if other := [name for name in _differing(file, anchor.notes["parameters"]) if name in anchor.notes["settings"]]:
             is_whole = sum(run.path == file.path for run in files) == 1
             models = ", ".join(dict.fromkeys(model for model, _ in file.notes["systems"]))
             what = file.path.name if is_whole else f"{models} in {file.path.name}"
