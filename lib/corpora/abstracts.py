@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from normprobe.files.documents import Document, abbreviations_in, expand_abbreviations, read_pubtator
+from normprobe.files.abbreviations import abbreviations_in, expand_abbreviations
+from normprobe.files.documents import Document, read_pubtator
 from normprobe.files.published import read_ctd, read_dictionary, read_mesh
 from normprobe.files.vocabulary import Vocabulary, parse_gold
 from normprobe.text.corpus import COLUMNS, SPLITS, Corpus

@@ -56,7 +56,7 @@ def load_hpo(preprocess: Preprocessing, root: str = PHENOTYPES, size: int = 2000
     if len(held) < 20:
         raise ParameterError(f"hpo_root: {root} has only {len(held)} synonyms to hold out; choose a larger branch")
     removed = set(held)
-    vocabulary = Vocabulary(
+    vocabulary = ontology.with_concepts(
         ontology[id_]._replace(names=tuple(name for name in ontology[id_].names if (id_, name) not in removed))
         for id_ in inside
     )

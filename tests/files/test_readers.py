@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from normprobe.errors import InputError
-from normprobe.files.documents import abbreviations_in, expand_abbreviations, find_abbreviations, read_pubtator
+from normprobe.files.abbreviations import abbreviations_in, expand_abbreviations, find_abbreviations
+from normprobe.files.documents import read_pubtator
 from normprobe.files.published import read_ctd, read_dictionary, read_mesh, read_obo
 from normprobe.files.vocabulary import Concept, parse_gold
 from normprobe.text.names import Preprocessing, split_composite

@@ -110,6 +110,7 @@ class Column:
     read: Callable[[str], str] = tidy
     resembles: str = ""  # a pattern for other headers that might be meant; passing over one of them is reported
     option: str = ""  # the command-line option that names it, after the file's prefix
+    lenient: bool = False  # it is seldom needed, so of several the first is read, and a cell that is lost is empty
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,7 @@ class _Table:
         found = named_at(["" if at in self.places.values() else h for at, h in enumerate(self.headers)], column)
         if not found and column.chosen and column.chosen.isdecimal() and 0 < int(column.chosen) <= len(cells):
             found = [int(column.chosen) - 1]
-        if len(found) > 1:
+        if len(found) > 1 and not column.lenient:
             options = " or ".join(f"{cells[at]!r} (column {at + 1})" for at in found)
             raise InputError(self.source, line, f"the {role} could be {options}; {self.layout.naming(column)}")
         if found:
@@ -252,6 +253,9 @@ class _Table:
         for role, at in self.places.items():
             column = self.columns[role]
             record[role] = cell = column.read(cells[at]) if at < len(cells) else ""
+            if column.lenient:
+                record[role] = "" if isinstance(cell, Unreadable) else cell
+                continue
             if isinstance(cell, Unreadable):
                 raise InputError(self.source, line, str(cell))
             suspect = at + 1 < len(cells) and (" " in cells[at + 1] or "-" in cells[at + 1] or '"' in written)
@@ -286,7 +290,9 @@ def records(source: Path | str, rows: Iterable[Row], columns: Columns, layout: L
     for row in chain(first[first.index(header) + (layout.header or not header.line) :], rows):
         if row.line == 0:  # more keys have turned up
             earlier, table = table.places, _Table(source, row, columns, layout)
-            for role in (role for role, at in earlier.items() if table.places[role] != at):
+            for role in (
+                role for role, at in earlier.items() if table.places[role] != at and not columns[role].lenient
+            ):
                 raise InputError(source, None, f"two keys could be the {role}; {layout.naming(columns[role])}")
             continue
         if header.line and table.is_repeated_by(row):

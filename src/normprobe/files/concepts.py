@@ -1,7 +1,7 @@
 """A user's own vocabulary: which format it is in, and a table's rows as concepts."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from normprobe.files.published import (
 )
 from normprobe.files.sheets import frame_rows, table_records
 from normprobe.files.textfile import MAX_BYTES, InputFile
-from normprobe.files.vocabulary import MISSING, SEVERAL, Concept, Id, Vocabulary, clean_id, parse_id
+from normprobe.files.vocabulary import MISSING, SEVERAL, Concept, Details, Id, Vocabulary, clean_id, parse_id
 
 MAX_TABLE_BYTES = 2**30
 MESH_FILES = "mesh*id_label_mappings.tsv*"
@@ -50,6 +50,23 @@ _COLUMNS = {
     ),
     "parents": Column("parents", ("parent parentid isa broader",), False, read=tidy_ids, option="parent-column"),
     "alternates": Column("alt_ids", ("altid alternateid alternate",), False, read=tidy_ids, option="alternate-column"),
+    "types": Column(
+        "type",
+        ("domainid", "type semantictype category tui"),
+        False,
+        read=tidy_list,
+        option="type-column",
+        lenient=True,
+    ),
+    "sources": Column(
+        "source",
+        ("vocabularyid", "source ontology ontologie sab"),
+        False,
+        read=tidy_list,
+        option="source-column",
+        lenient=True,
+    ),
+    "standard flag": Column("standard_concept", ("standardconcept",), False, lenient=True),
     # How SNOMED CT, OMOP and BioPortal mark a row that is no longer in use
     "active flag": Column("active", ("active",), False),
     "retired flag": Column("obsolete", ("invalidreason", "obsolete", "isobsolete", "deprecated"), False),
@@ -88,9 +105,9 @@ def _in_use(rows: list[Record], doubts: Doubts) -> Iterator[Record]:
             yield line, row
 
 
-def _synonym_joiner(rows: list[Record], doubts: Doubts) -> re.Pattern[str]:
+def _synonym_joiner(rows: list[Record], role: str, doubts: Doubts) -> re.Pattern[str]:
     """A bar if the column has one anywhere, or else a semicolon outside brackets. Commas are common in names."""
-    cells = [(line, row["synonyms"]) for line, row in rows if row.get("synonyms")]
+    cells = [(line, row[role]) for line, row in rows if row.get(role)]
     if any("|" in cell for _, cell in cells):
         return re.compile(r"\|")
     semicolon = re.compile(r";(?![^();]*\))")
@@ -101,13 +118,24 @@ def _synonym_joiner(rows: list[Record], doubts: Doubts) -> re.Pattern[str]:
     return semicolon
 
 
-def _table_concepts(source: Path | str, found: Iterable[Record]) -> Iterator[Concept]:
+def _with_details(details: Details, row: Mapping[str, str]) -> Details:
+    """OMOP's `S` is a standard concept. Its `C`, a class, is not one."""
+    types, sources = (
+        distinct([*known, *row.get(role, "").split("|")])
+        for role, known in (("types", details.types), ("sources", details.sources))
+    )
+    return Details(types, sources, row.get("standard flag", "S").casefold() in ("s", "standard"))
+
+
+def _from_table(source: Path | str, found: Iterable[Record]) -> Vocabulary:
     """A concept may take several rows. Its id is kept as first written, and also as corpora spell it."""
-    doubts, spellings = Doubts(source), dict[Id, str]()
+    doubts, spellings, concepts, details = Doubts(source), dict[Id, str](), [], dict[str, Details]()
     rows = list(_in_use(list(limited(source, found)), doubts))
-    joiner = _synonym_joiner(rows, doubts)
+    roles = {role: None for _, row in rows for role in row if role.startswith("synonyms")}
+    joiners = {role: _synonym_joiner(rows, role, doubts) for role in roles}
     for line, row in rows:
-        names = distinct([*row["name"].split("|"), *joiner.split(row.get("synonyms", ""))])
+        labels = [row["name"]] if "standard flag" in row else row["name"].split("|")  # OMOP has one name a row
+        names = distinct([*labels, *(name for role in roles for name in joiners[role].split(row.get(role, "")))])
         if not row["id"].strip("| ") or not row["name"].strip("| "):
             raise InputError(source, line, f"the concept has no {'name' if row['id'] else 'id'}")
         id_ = spellings.setdefault(parse_id(row["id"]), row["id"])
@@ -118,22 +146,33 @@ def _table_concepts(source: Path | str, found: Iterable[Record]) -> Iterator[Con
         own = distinct(id_.split("|"))  # a row with several ids is a concept apart, right for any of them
         id_ = SEVERAL.join(own)
         alternates = [other for other in map(clean_id, (*own, *alternates)) if other != id_]
-        yield Concept(id_, names, distinct(alternates), tuple(parents))
+        concepts.append(Concept(id_, names, distinct(alternates), tuple(parents)))
+        if row.keys() & {"types", "sources", "standard flag"}:
+            details[id_] = _with_details(details.get(id_, Details()), row)
     doubts.warn()
+    return collect(source, concepts, details=details)
 
 
-def read_vocabulary(source: Source | Vocabulary, layout: Layout | None = None, **chosen: str | None) -> Vocabulary:
-    """`chosen` names a table's columns by role: id, name, synonyms, parents, alternates."""
+def read_vocabulary(
+    source: Source | Vocabulary,
+    layout: Layout | None = None,
+    *,
+    synonyms: str | Sequence[str] | None = None,
+    **chosen: str | None,
+) -> Vocabulary:
+    """Columns are named by role: id, name, synonyms (one or several), parents, alternates, types, sources."""
     if isinstance(source, Vocabulary):
         return source
     layout = layout or Layout()
     layout = replace(layout, prefix="vocabulary-") if layout.prefix == "" else layout
-    chosen = {role: column for role, column in chosen.items() if column}
+    first, *more = dict.fromkeys([synonyms] if isinstance(synonyms, str) else synonyms or [""])
+    more_synonyms = {f"synonyms ({column})": replace(_COLUMNS["synonyms"], chosen=column) for column in more}
+    chosen = {role: column for role, column in (chosen | {"synonyms": first}).items() if column}
     chosen = chosen if layout.header else {"id": "1", "name": "2", **chosen}
-    columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _COLUMNS.items()}
+    columns = {role: replace(column, chosen=chosen.get(role)) for role, column in _COLUMNS.items()} | more_synonyms
     if isinstance(source, pd.DataFrame):
         name = "the vocabulary given"
-        return collect(name, _table_concepts(name, records(name, frame_rows(source), columns, layout)))
+        return _from_table(name, records(name, frame_rows(source), columns, layout))
     file = InputFile(source, layout.encoding, MAX_BYTES, layout.prefix)
     if file.path.is_dir() and (paths := sorted(file.path.glob(MESH_FILES))):
         return read_mesh(*(InputFile(path, layout.encoding, MAX_BYTES, layout.prefix) for path in paths))
@@ -144,4 +183,4 @@ def read_vocabulary(source: Source | Vocabulary, layout: Layout | None = None, *
         return vocabulary
     file.limit = MAX_TABLE_BYTES
     columns |= _HISTORY if any("effectiveTime" in line for line in file.first_lines[:1]) else {}
-    return collect(file.name, _table_concepts(file.name, table_records(file, layout, columns)))
+    return _from_table(file.name, table_records(file, layout, columns))

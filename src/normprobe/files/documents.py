@@ -1,10 +1,10 @@
-"""Annotated documents in PubTator, BioC and `.concept` files, and the abbreviations that a document defines."""
+"""Annotated documents in PubTator, BioC and `.concept` files."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 from xml.etree import ElementTree
@@ -23,10 +23,6 @@ _ID_KEYS = (  # patterns for the infons that hold a concept's id, in lower case;
     *("ncbi ?gene( identifier)?", "ncbi ?taxonomy", ".* identifier", "id"),
 )
 Node = Mapping[str, Any]  # a document, passage, sentence or annotation, as BioC's JSON has it
-_BRACKETED = re.compile(r"(?<=\s)[(\[]\s*([^()\[\];,:]+?)\s*(?:[;,:]\s[^()]*)?[)\]](?!\w)")
-_CLAUSE_END = re.compile(r"[.;:,]\s|\s[(\[]|[)\]]\s")
-_CLOSING = re.compile(r"\s*[);:]")
-_SMALL_WORDS = {"of", "and", "the", "in", "with", "to", "for"}
 
 
 class Annotation(NamedTuple):
@@ -35,6 +31,7 @@ class Annotation(NamedTuple):
     gold: str | None  # None if the line gives no id
     line: int
     start: int | None = None  # in the document's text, if the offsets are right
+    span: tuple[int | None, int | None] = (None, None)  # its offsets as the file gives them
 
 
 @dataclass
@@ -56,7 +53,8 @@ def _annotation(file: InputFile, number: int, fields: list[str], document: Docum
     placed = end - start == len(fields[3]) and document.text.startswith(fields[3], start)
     tally[MISPLACED] += bool(document.text) and not placed
     gold = parse_gold(fields[5], tally) if len(fields) > 5 and fields[5].strip() else None
-    return Annotation(text, fields[4].strip() if len(fields) > 4 else "", gold, number, start if placed else None)
+    type_ = fields[4].strip() if len(fields) > 4 else ""
+    return Annotation(text, type_, gold, number, start if placed else None, (start, end))
 
 
 def _documents(file: InputFile, tally: Counter[str]) -> Iterator[Document]:
@@ -155,11 +153,16 @@ def _add_passage(document: Document, passage: Node, tally: Counter[str]) -> None
         elif not (text := (annotation.get("text") or "").strip()):
             tally[TEXTLESS] += 1
         else:
-            start = next((int(place["offset"]) + shift for place in annotation.get("locations") or ()), -1)
+            places = [
+                (int(at["offset"]), int(at.get("length") or len(text))) for at in annotation.get("locations") or ()
+            ]
+            start, span = (places[0][0] + shift, (places[0][0], sum(places[-1]))) if places else (-1, (None, None))
             ids = (value for pattern in _ID_KEYS for key, value in infons.items() if re.fullmatch(pattern, key))
             gold = next((parse_gold(value, tally) for value in ids if value), None)
             placed = start >= 0 and document.text.startswith(text, start)
-            document.annotations.append(Annotation(text, infons.get("type", ""), gold, 0, start if placed else None))
+            document.annotations.append(
+                Annotation(text, infons.get("type", ""), gold, 0, start if placed else None, span)
+            )
     for sentence in passage.get("sentences") or ():
         _add_passage(document, sentence, tally)
 
@@ -184,7 +187,9 @@ def _concept_lines(file: InputFile, tally: Counter[str]) -> Iterator[Annotation]
             if len(fields := line.split("||")) != 5 or not fields[3].strip():
                 raise file.error(number, "expected document||start|end||type||mention||id")
             gold = parse_gold(fields[4], tally) if fields[4].strip() else None
-            yield Annotation(fields[3].strip(), fields[2].strip(), gold, number)
+            offsets = re.fullmatch(r"\s*(\d{1,12})\|(\d{1,12})\s*", fields[1])
+            span = (int(offsets[1]), int(offsets[2])) if offsets else (None, None)
+            yield Annotation(fields[3].strip(), fields[2].strip(), gold, number, span=span)
 
 
 def concept_documents(source: InputFile, tally: Counter[str]) -> Iterator[Document]:
@@ -200,81 +205,3 @@ def concept_documents(source: InputFile, tally: Counter[str]) -> Iterator[Docume
         annotations = _concept_lines(file, tally)
         while some := list(islice(annotations, 10_000)):
             yield Document(name, text, some)
-
-
-def _is_short_form(text: str) -> bool:
-    shaped = len(text) <= 10 and len(text.split()) <= 2 and text[0].isalnum() and not re.search("[=<>%]", text)
-    return shaped and (any(map(str.isupper, text)) or (text.isalpha() and 3 <= len(text) <= 4))
-
-
-def _singular(short: str) -> str:
-    return re.sub(r"(?<=[A-Z]{2})s$", "", short)
-
-
-def _by_initials(letters: str, before: str) -> str | None:
-    """The last words, if their initials are the letters in any order: `myotonic dystrophy (DM)`."""
-    words = [word for word in re.finditer(r"[^\W_]+", before) if word[0].lower() not in _SMALL_WORDS]
-    words = words[-len(letters) :]
-    return before[words[0].start() :] if sorted(word[0][0].lower() for word in words) == sorted(letters) else None
-
-
-def _by_subsequence(letters: str, before: str) -> str | None:
-    """The shortest ending that holds the letters in order, the first of them at the start of a word."""
-    at = len(before)
-    for index in reversed(range(len(letters))):
-        at -= 1
-        while at >= 0 and (before[at].lower() != letters[index] or (index == 0 and before[at - 1 : at].isalnum())):
-            at -= 1
-        if at < 0:
-            return None
-    return before[before.rfind(" ", 0, at) + 1 :]
-
-
-def find_abbreviations(text: str) -> dict[str, str]:
-    """Short form to long form, for each `long form (SF)` in the text. The first definition wins."""
-    found: dict[str, str] = {}
-    for match in _BRACKETED.finditer(text):
-        short = match[1]
-        if short in found or not _is_short_form(short):
-            continue
-        letters = "".join(filter(str.isalnum, _singular(short).lower()))
-        clause = _CLAUSE_END.split(text[max(0, match.start() - 300) : match.start()].rstrip())[-1]
-        before = " ".join(clause.split()[-min(len(letters) + 5, 2 * len(letters)) :])
-        long = _by_initials(letters, before) or _by_subsequence(letters, before)
-        if long and len(long) > len(short) and short.lower() not in long.lower().split():
-            found[short] = expand_abbreviations(long, found)
-    for short, long in list(found.items()):
-        found.setdefault(_singular(short), long.removesuffix("s"))
-    return found
-
-
-def abbreviations_in(document: Document) -> dict[str, str]:
-    """As `find_abbreviations`, plus a mention in brackets after another of its type: `dizocilpine (MK-801)`.
-
-    That rule reads the mentions' places and types, never their ids.
-    """
-    found = find_abbreviations(document.text)
-    placed = sorted((mention.start, mention) for mention in document.annotations if mention.start is not None)
-    for (start, outer), (inner_start, inner) in pairwise(placed):
-        between = document.text[start + len(outer.text) : inner_start]
-        closed = _CLOSING.match(document.text, inner_start + len(inner.text))
-        if outer.type == inner.type and between.strip() == "(" and closed:
-            for short, long in ((inner.text, outer.text), (outer.text, inner.text)):
-                if _is_short_form(short) and short[1:] != short[1:].lower() and long[1:4].islower():
-                    found.setdefault(short, long)
-    return found
-
-
-def expand_abbreviations(mention: str, abbreviations: Mapping[str, str]) -> str:
-    """Write short forms out. One that only repeats the words before it, in brackets, is removed."""
-    for short in sorted(abbreviations, key=len, reverse=True):
-        if short not in mention:
-            continue
-        long, pattern = abbreviations[short], re.escape(short)
-        if len(short) == 1:  # a lone letter is too often a part of something else: vitamin C
-            mention = long if mention == short else mention
-        elif long.lower() in mention.lower():
-            mention = re.sub(rf"\s*[(\[]\s*{pattern}\s*(?:[)\]]|$)", "", mention)
-        else:
-            mention = re.sub(rf"(?<!\w){pattern}s?(?!\w)", long.replace("\\", r"\\"), mention)
-    return mention

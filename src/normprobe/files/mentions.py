@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -12,15 +13,27 @@ from typing import NamedTuple, TypeAlias
 import pandas as pd
 
 from normprobe.errors import InputError, warn
-from normprobe.files.columns import Column, Columns, Layout, Row, as_cell, plain, records, tidy, tidy_ids
+from normprobe.files.abbreviations import all_abbreviations, expand_abbreviations
+from normprobe.files.columns import (
+    Column,
+    Columns,
+    Cursor,
+    Layout,
+    Record,
+    Row,
+    as_cell,
+    plain,
+    records,
+    tidy,
+    tidy_ids,
+)
 from normprobe.files.documents import (
     MISPLACED,
     REPEATED,
     TEXTLESS,
-    abbreviations_in,
+    Document,
     bioc_documents,
     concept_documents,
-    expand_abbreviations,
     pubtator_documents,
 )
 from normprobe.files.sheets import frame_rows, is_json, separator_fit, table_records
@@ -62,6 +75,7 @@ class Mention(NamedTuple):
 
 
 Numbered = Iterator[tuple[int, Mention]]
+Expand: TypeAlias = bool | Callable[[Document], Mapping[str, str]]  # whether, or how, abbreviations are found
 
 
 def _has_header(lines: list[str], columns: Columns) -> bool:
@@ -90,14 +104,25 @@ def _format(file: InputFile, columns: Columns, layout: Layout) -> str:
     return "table" if tabular or named or is_json(file) or _has_header(lines, columns) else "lines"
 
 
-def _from_documents(file: InputFile, format_: str, type_: str | None, expand: bool) -> Numbered:
+def _from_documents(
+    file: InputFile, format_: str, type_: str | None, expand: Expand, cursor: Cursor | None
+) -> Numbered:
     tally, types = Counter[str](), set[str]()
     for document in _DOCUMENT_READERS[format_](file, tally):
-        defined = abbreviations_in(document) if expand else {}
+        defined = (expand if callable(expand) else all_abbreviations)(document) if expand else {}
         for mention in document.annotations:
             types.add(mention.type)
             if not type_ or mention.type.casefold() == type_.casefold():
                 label = "-1" if mention.gold == "" else mention.gold or ""
+                if cursor:
+                    place = dict(
+                        zip(
+                            ("document", "start", "end", "type"),
+                            (document.id, *mention.span, mention.type),
+                            strict=True,
+                        )
+                    )
+                    cursor.row = Row(mention.line, (), values=place)
                 yield mention.line, Mention(mention.text, tidy(expand_abbreviations(mention.text, defined)), label)
     if type_ and type_.casefold() not in map(str.casefold, types):
         raise file.error(None, f"has no mention of type {type_!r}; its types are {', '.join(sorted(types))}")
@@ -115,6 +140,16 @@ def _from_lines(file: InputFile, stated: bool) -> Numbered:
             yield number, Mention(text, text, "")
 
 
+def _from_table(rows: Iterable[Record], expand: Expand) -> Numbered:
+    defined = lru_cache(16)(lambda context: all_abbreviations(Document("", context)))
+    for line, row in rows:
+        raw, context = row["mention"], row.get("context") if expand else None
+        yield (
+            line,
+            Mention(raw, tidy(expand_abbreviations(raw, defined(context))) if context else raw, row.get("gold id", "")),
+        )
+
+
 def type_option(layout: Layout) -> str:
     """What keeps one type of annotation: an option of `audit`, or a parameter of `reproduce --corpus`."""
     return "-p corpus_type" if layout.prefix is None else "--type"
@@ -126,8 +161,9 @@ def stream_mentions(
     mention_column: str | None = None,
     id_column: str | None = None,
     type_: str | None = None,
-    expand: bool = True,
+    expand: Expand = True,
     wants_gold: bool = False,
+    context_column: str | None = None,
 ) -> Iterator[Mention]:
     """The mentions, one at a time. With `wants_gold`, a table with other columns but none of ids is reported."""
     layout = layout or Layout()
@@ -136,6 +172,8 @@ def stream_mentions(
         "mention": Column("mention", MENTION, chosen=first, option="mention-column"),
         "gold id": replace(GOLD, chosen=id_column, resembles="^" * wants_gold),
     }
+    if context_column:
+        columns["context"] = Column("context", (), chosen=context_column, option="context-column")
     name: str | Path = "the mentions given"
     if isinstance(source, str | Path):
         file = InputFile(source, layout.encoding, MAX_MENTION_BYTES, layout.prefix)
@@ -146,13 +184,13 @@ def stream_mentions(
         format_ = "table"
         table = records(name, frame_rows(source) if isinstance(source, pd.DataFrame) else items, columns, layout)
     if format_ in _DOCUMENT_READERS:
-        found = _from_documents(file, format_, type_, expand)
+        found = _from_documents(file, format_, type_, expand, layout.cursor)
     elif type_:
         raise InputError(name, None, f"{type_option(layout)} applies only to PubTator, BioC and .concept files")
     elif format_ == "lines":
         found = _from_lines(file, bool(layout.format))
     else:
-        found = ((line, Mention(row["mention"], row["mention"], row.get("gold id", ""))) for line, row in table)
+        found = _from_table(table, expand)
     line = None
     for line, (raw, text, label) in found:
         if not text:
@@ -177,11 +215,12 @@ def read_mentions(
     mention_column: str | None = None,
     id_column: str | None = None,
     type_: str | None = None,
-    expand: bool = True,
+    expand: Expand = True,
     wants_gold: bool = False,
+    context_column: str | None = None,
 ) -> pd.DataFrame:
     """Rows of `raw` (as written), `text` (abbreviations expanded) and `label` (the id as written; empty if none)."""
-    stream = stream_mentions(source, layout, mention_column, id_column, type_, expand, wants_gold)
+    stream = stream_mentions(source, layout, mention_column, id_column, type_, expand, wants_gold, context_column)
     if len(mentions := list(islice(stream, MAX_MENTIONS + 1))) > MAX_MENTIONS:
         cause = f"has more than the limit of {MAX_MENTIONS:,} mentions; audit a sample of them"
         raise InputError(name_of(source, "the mentions given"), None, cause)

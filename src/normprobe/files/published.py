@@ -1,6 +1,7 @@
 """Readers for published vocabularies: `id||name`, CTD's tables, the MeSH export, MRCONSO, OBO and OBO Graphs."""
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from xml.sax.saxutils import unescape
 from normprobe.errors import InputError
 from normprobe.files.sheets import split_lines
 from normprobe.files.textfile import InputFile, as_file
-from normprobe.files.vocabulary import SEVERAL, Concept, Vocabulary, clean_id, shorten
+from normprobe.files.vocabulary import SEVERAL, Concept, Details, Vocabulary, clean_id, shorten
 
 T = TypeVar("T")
 MAX_ENTRIES = 10_000_000
@@ -46,11 +47,23 @@ def limited(source: str | Path, entries: Iterable[T]) -> Iterator[T]:
         yield entry
 
 
-def collect(source: str | Path, concepts: Iterable[Concept], tally: Counter[str] | None = None) -> Vocabulary:
-    vocabulary = Vocabulary(concepts, tally)
+def collect(
+    source: str | Path,
+    concepts: Iterable[Concept],
+    tally: Counter[str] | None = None,
+    details: Mapping[str, Details] | None = None,
+) -> Vocabulary:
+    vocabulary = Vocabulary(concepts, tally, details)
     if not len(vocabulary):
         raise InputError(source, None, "holds no concepts")
     return vocabulary
+
+
+def _by_shape(concepts: Sequence[Concept]) -> dict[str, Details]:
+    """The source of each bare id in MeSH or in one of CTD's files, which mix its ids with OMIM's."""
+    mesh, omim = Details(sources=("MESH",)), Details(sources=("OMIM",))
+    found = {concept.id: mesh for concept in concepts if re.fullmatch(r"[CD]\d{6}(\d{3})?", concept.id)}
+    return found and found | {concept.id: omim for concept in concepts if re.fullmatch(r"\d{6}", concept.id)}
 
 
 def _keep_apart(entries: Sequence[Concept]) -> Iterator[Concept]:
@@ -88,7 +101,8 @@ def read_dictionary(source: Path | InputFile) -> Vocabulary:
             plain = [unescape(name, {"&apos;": "'", "&quot;": '"'}) for name in names.split("|")]
             escaped += sum(map(str.__ne__, plain, names.split("|")))
             entries.append(concept_at(file, number, re.split(r"\||(?<=\d)\+(?=\w)", ids), plain))
-    return collect(file.name, _keep_apart(entries), +Counter({"name with an XML entity, unescaped": escaped}))
+    concepts, tally = list(_keep_apart(entries)), +Counter({"name with an XML entity, unescaped": escaped})
+    return collect(file.name, concepts, tally, _by_shape(concepts))
 
 
 def read_ctd(source: Path | InputFile) -> Vocabulary:
@@ -109,7 +123,7 @@ def read_ctd(source: Path | InputFile) -> Vocabulary:
         names = [name for column in row if column.endswith(("Symbol", "Name", "Synonyms")) for name in row[column]]
         ids = row.get("ID", []) + row.get("AltIDs", [])
         concepts.append(concept_at(file, number, ids, names, row.get("ParentIDs", [])))
-    return collect(file.name, concepts)
+    return collect(file.name, concepts, details=_by_shape(concepts))
 
 
 def _mesh_rows(file: InputFile) -> Iterator[tuple[Concept, tuple[str, ...]]]:
@@ -141,7 +155,8 @@ def read_mesh(*sources: Path | InputFile, tree: str = "") -> Vocabulary:
             parents = tuple(parent for parent in parents if parent in kept or not tree)
             if parents or not tree:
                 concepts.append(concept._replace(parents=parents))
-    return collect(files[0].name, concepts, +Counter({f"concept outside tree {tree}": len(rows) - len(concepts)}))
+    tally = +Counter({f"concept outside tree {tree}": len(rows) - len(concepts)})
+    return collect(files[0].name, concepts, tally, _by_shape(concepts))
 
 
 _CODED_SOURCES = {"MSH": "", "OMIM": "", "HPO": "", "MDR": "MDR:", "SNOMEDCT_US": "SNOMEDCT:", "SNOMEDCT": "SNOMEDCT:"}
@@ -152,6 +167,7 @@ def read_mrconso(source: Path | InputFile) -> Vocabulary:
     file, tally = as_file(source), Counter[str]()
     names: dict[str, list[str]] = {}
     codes: dict[str, list[str]] = {}
+    origins: dict[str, tuple[str, ...]] = defaultdict(lambda: ("UMLS",))
     for number, line in file.lines():
         if not line.strip():
             continue
@@ -168,8 +184,9 @@ def read_mrconso(source: Path | InputFile) -> Vocabulary:
             preferred = (fields[2], fields[4], fields[6]) == ("P", "PF", "Y")
             known = names.setdefault(cui, [])
             known.insert(0 if preferred else len(known), name)
+            origins[cui] += () if origin in origins[cui] else (sys.intern(origin),)
     concepts = (Concept(cui, distinct(found), distinct(codes.get(cui, ()))) for cui, found in names.items())
-    return collect(file.name, concepts, tally)
+    return collect(file.name, concepts, tally, {cui: Details(sources=found) for cui, found in origins.items()})
 
 
 class Synonym(NamedTuple):
@@ -196,6 +213,15 @@ def _successors(id_: str, replaced: Mapping[str, list[str]]) -> set[str]:
     return found
 
 
+def _loose_scopes(term: _Term) -> dict[str, str]:
+    """Of the synonyms that are nowhere exact. One that states no scope is related, as the OBO format has it."""
+    exact = {text.strip() for text, scope, _ in term.synonyms if scope == "EXACT"}
+    scopes = {
+        text.strip(): scope.lower() if scope in ("BROAD", "NARROW") else "related" for text, scope, _ in term.synonyms
+    }
+    return {text: scope for text, scope in scopes.items() if text not in exact}
+
+
 def _ontology(file: InputFile, terms: Mapping[str, _Term]) -> tuple[Vocabulary, list[Synonym]]:
     """The live terms that have a name. An obsolete term's ids become alternates of the terms that replace it."""
     replaced = {id_: term.tags["replaced_by"] for id_, term in terms.items() if "true" in term.tags["is_obsolete"]}
@@ -204,7 +230,7 @@ def _ontology(file: InputFile, terms: Mapping[str, _Term]) -> tuple[Vocabulary, 
     for old in replaced:
         for new in _successors(old, replaced):
             inherited[new] += [old, *terms[old].tags["alt_id"]]
-    concepts, synonyms = [], []
+    concepts, synonyms, details = [], [], {}
     for id_, term in terms.items():
         if id_ in replaced:
             continue
@@ -212,9 +238,10 @@ def _ontology(file: InputFile, terms: Mapping[str, _Term]) -> tuple[Vocabulary, 
             alternates = distinct(other for other in term.tags["alt_id"] + inherited[id_] if other != id_)
             concepts.append(Concept(id_, names, alternates, distinct(term.tags["is_a"])))
             synonyms += [Synonym(id_, *synonym) for synonym in term.synonyms]
+            details[id_] = Details(types=distinct(term.tags["namespace"]), scopes=_loose_scopes(term))
         else:
             tally[NAMELESS] += 1
-    return collect(file.name, concepts, tally), synonyms
+    return collect(file.name, concepts, tally, details), synonyms
 
 
 def _unescape(value: str) -> str:
@@ -242,7 +269,7 @@ def _read_stanza(file: InputFile, lines: Iterable[tuple[int, str]]) -> _Term:
             raise file.error(number, 'expected `tag: value`, with a synonym\'s text in "quotes"')
         if synonym:
             term.synonyms.append((_unescape(synonym[1]), synonym[2] or tag[: -len("_synonym")].upper(), synonym[3]))
-        elif tag == "name":
+        elif tag in ("name", "namespace"):
             term.tags[tag].append(_unescape(_AFTER_A_NAME.split(value, 1)[0]))
         elif tag in _ID_TAGS:
             term.tags[tag].append(clean_id(_unescape(re.split(r"(?<!\\)[!{]", value)[0])))
@@ -276,8 +303,11 @@ def _add_graph(graph: Mapping[str, Any], terms: dict[str, _Term]) -> None:
             term, meta = terms.setdefault(short(node["id"]), _Term()), node.get("meta") or {}
             term.tags["name"].append(node.get("lbl") or "")
             term.tags["is_obsolete"].append(str(meta.get("deprecated")).lower())
-            term.synonyms += [(synonym["val"], "", "") for synonym in meta.get("synonyms", ())]
+            for synonym in meta.get("synonyms", ()):
+                scope = synonym.get("pred", "").removeprefix("has").removesuffix("Synonym").upper()
+                term.synonyms.append((synonym["val"], scope, ""))
             for value in meta.get("basicPropertyValues", ()):
+                term.tags["namespace"] += [value["val"]] if value["pred"].endswith("hasOBONamespace") else []
                 for ending, tag in (("hasAlternativeId", "alt_id"), ("IAO_0100001", "replaced_by")):
                     term.tags[tag] += [short(value["val"])] if value["pred"].endswith(ending) else []
     for edge in graph.get("edges", ()):

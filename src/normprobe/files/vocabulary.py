@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from normprobe.errors import ParameterError
 
 NO_CONCEPT = {"-1", "-", "", "nil", "none", "cui-less", "concept_less"}
 _PREFIX = re.compile(r"^(?:MESH|MSH|OMIM|UMLS):\s*", re.IGNORECASE)
@@ -40,6 +42,13 @@ _ADDRESSES = {  # where a system's address is not /SYSTEM/code, /SYSTEM_code or 
     r"(?:umls/concept|umls/id)/": "UMLS",
     r"Thesaurus\.owl#": "NCIT",
 }
+LABEL, SYNONYM, MENTION = "label", "synonym", "labelled mention"
+KINDS = {  # of name, each with its rank: the lower wins where two concepts share a name
+    LABEL: 0,
+    SYNONYM: 1,
+    MENTION: 1,
+    **{f"{scope} {SYNONYM}": 2 for scope in ("related", "broad", "narrow")},
+}
 NAMED = 10  # of the ids that match nothing, in a warning
 _NO_ID = NO_CONCEPT | MISSING
 
@@ -67,10 +76,14 @@ def shorten(written: str) -> str:
     return f"{match[1]}:{match[2]}" if match else written
 
 
+def _system(name: str) -> str:
+    return _SYSTEM.get(name.casefold(), name.casefold())
+
+
 def parse_id(written: str) -> Id:
     short = re.sub(r"(?i)^(?:HPO|DO|obo):(?=[A-Z]+[:_])", "", shorten(written.strip()))
     match = re.fullmatch(r"([A-Za-z][\w.-]*) ?: ?(.+)", short) or re.fullmatch(r"([A-Za-z]\w*)_([A-Za-z]?\d+)", short)
-    return Id(_SYSTEM.get(match[1].lower(), match[1].lower()), match[2]) if match else Id("", short)
+    return Id(_system(match[1]), match[2]) if match else Id("", short)
 
 
 def same_id(first: str, second: str) -> bool:
@@ -113,6 +126,18 @@ class Concept(NamedTuple):
     parents: tuple[str, ...] = ()
 
 
+class Details(NamedTuple):
+    """What some formats say of a concept beyond its names. No corpus's fingerprint covers it."""
+
+    types: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    standard: bool = True  # OMOP marks the concepts that are not
+    scopes: Mapping[str, str] = {}  # of each synonym that is not exact: related, broad or narrow
+
+
+NO_DETAILS = Details()
+
+
 def _merged(entries: Sequence[Concept]) -> Concept:
     if len(entries) == 1:
         return entries[0]
@@ -120,10 +145,22 @@ def _merged(entries: Sequence[Concept]) -> Concept:
     return Concept(ids[0], *(tuple(dict.fromkeys(chain.from_iterable(values))) for values in fields))
 
 
+def from_record(id_: str, record: Sequence[Any]) -> tuple[Concept, Details]:
+    """The reverse of `Vocabulary.record`."""
+    types, sources, *rest = record[3] if len(record) > 3 else NO_DETAILS
+    return Concept(id_, *map(tuple, record[:3])), Details(tuple(types), tuple(sources), *rest)
+
+
 class Vocabulary:
     """Concepts in id order. A concept that is listed twice is merged, and counted in `tally`."""
 
-    def __init__(self, concepts: Iterable[Concept], tally: Counter[str] | None = None) -> None:
+    def __init__(
+        self,
+        concepts: Iterable[Concept],
+        tally: Counter[str] | None = None,
+        details: Mapping[str, Details] | None = None,
+    ) -> None:
+        self._details = {} if details is None else details
         self.tally: Counter[str] = Counter() if tally is None else tally
         listed: dict[str, list[Concept]] = defaultdict(list)
         for concept in concepts:
@@ -143,6 +180,29 @@ class Vocabulary:
 
     def __getitem__(self, id_: str) -> Concept:
         return self._concepts[id_]
+
+    def details(self, id_: str) -> Details:
+        return self._details.get(id_, NO_DETAILS)
+
+    def with_concepts(self, concepts: Iterable[Concept]) -> "Vocabulary":
+        """Some of its concepts, perhaps with fewer names, and with their details."""
+        kept = list(concepts)
+        return Vocabulary(kept, details={concept.id: self.details(concept.id) for concept in kept})
+
+    def record(self, id_: str) -> list[object]:
+        """A concept's fields after its id, and any details, as JSON can hold them."""
+        return [*self[id_][1:], *([details] if (details := self.details(id_)) != NO_DETAILS else [])]
+
+    def kinds(self, id_: str) -> dict[str, str]:
+        """Which of KINDS each of a concept's names is."""
+        (label, *synonyms), scopes = self[id_].names, self.details(id_).scopes
+        return {label: LABEL} | {
+            name: f"{scopes[name]} {SYNONYM}" if name in scopes else SYNONYM for name in synonyms if name != label
+        }
+
+    def sources(self, id_: str) -> tuple[str, ...]:
+        """Those that its file names, or else the prefix of its id."""
+        return self.details(id_).sources or tuple(filter(None, [parse_id(id_).system]))
 
     @cached_property
     def _owners(self) -> dict[str, list[str]]:
@@ -212,7 +272,34 @@ class Vocabulary:
             match = next(filter(None, map(other.resolve, (concept.id, *concept.alternates))), None)
             tally["concept absent from the hierarchy"] += match is None
             concepts.append(concept._replace(parents=other[match].parents if match else ()))
-        return Vocabulary(concepts, tally)
+        return Vocabulary(concepts, tally, self._details)
+
+    def within(self, branches: Sequence[str], types: Sequence[str], sources: Sequence[str]) -> set[str]:
+        """The concepts that are under any of the branches, of any of the types, and from any of the sources."""
+        kept = {concept.id for concept in self}
+        if branches:
+            ids = KnownIds(self)
+            roots = [self.resolve(ids.find(root) or "") or clean_id(root) for root in branches]
+            for root in (root for root in roots if root not in self and root not in self.children):
+                raise ParameterError(f"branch: the vocabulary has no concept {root!r}")
+            if not self.children:
+                raise ParameterError("branch: the vocabulary has no hierarchy; a table needs a column `parents`")
+            kept &= set(roots).union(*map(self.descendants, roots))
+        for option, wanted, of in (
+            ("concept_type", types, lambda id_: self.details(id_).types),
+            ("source", sources, self.sources),
+        ):
+            if wanted:
+                own = {concept.id: set(map(_system, of(concept.id))) for concept in self}
+                known = sorted(set().union(*own.values()))
+                for name in (name for name in wanted if _system(name) not in known):
+                    has = f"it has {', '.join(known[:20])}" if known else "its file states none"
+                    raise ParameterError(f"{option}: the vocabulary has no {name!r}; {has}")
+                asked = set(map(_system, wanted))
+                kept = {id_ for id_ in kept if own[id_] & asked}
+        if not kept:
+            raise ParameterError("no concept is of that branch, type and source together")
+        return kept
 
 
 class KnownIds:
@@ -221,7 +308,7 @@ class KnownIds:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._strangers: dict[str, list[str]] = defaultdict(list)  # ids that it lacks, by key, as first written
-        self.answer = lru_cache(2**16)(self._answer)
+        self._answers: dict[str, str] = {}
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -272,12 +359,18 @@ class KnownIds:
         return id_ if SEVERAL in concept else concept
 
     def _answer(self, written: str) -> str:
-        """The concept that a model means, or several joined by `+`. It is empty for "no concept"."""
         ids = self.parts(written.strip())
         for concept in self.vocabulary.sharing_ids(ids[0]) if len(ids) > 1 else ():
             if self.vocabulary.ids_of(concept) in ({*ids}, {concept, *ids}):  # one concept, under all of its ids
                 return concept
         return SEVERAL.join(sorted(set(map(self._concept, ids))))
+
+    def answer(self, written: str) -> str:
+        """The concept that a model means, or several joined by `+`. It is empty for "no concept"."""
+        if (found := self._answers.get(written)) is None:
+            self._answers = self._answers if len(self._answers) < 2**16 else {}
+            found = self._answers[written] = self._answer(written)
+        return found
 
     def concepts_in(self, answer: str) -> list[str]:
         return [answer] if self.vocabulary.resolve(answer) else answer.split(SEVERAL)

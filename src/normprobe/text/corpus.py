@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from normprobe.errors import InputError, warn
+from normprobe.files.abbreviations import abbreviations_in
 from normprobe.files.columns import Cursor, Layout
 from normprobe.files.concepts import read_vocabulary
-from normprobe.files.mentions import read_mentions, with_gold
+from normprobe.files.mentions import Expand, read_mentions, with_gold
 from normprobe.files.vocabulary import KnownIds, Vocabulary
 from normprobe.storage import file_sha256, fingerprint
 from normprobe.text.names import Preprocessing
@@ -109,7 +110,8 @@ def load_user_corpus(folder: Path, name: str, preprocess: Preprocessing, type_: 
     ids, splits, tally = KnownIds(read_vocabulary(parts["vocabulary"], Layout(prefix=None))), {}, Counter[str]()
     for split in filter(parts.__contains__, SPLITS):
         layout = Layout(prefix=None, cursor=Cursor())
-        read = read_mentions(parts[split], layout, type_=type_, expand=preprocess.expand_abbreviations, wants_gold=True)
+        expand: Expand = abbreviations_in if preprocess.expand_abbreviations else False
+        read = read_mentions(parts[split], layout, type_=type_, expand=expand, wants_gold=True)
         rows = with_gold(read, ids, parts[split], layout)
         tally += {"mentions without a gold id, left out": int((~rows["labelled"]).sum())}
         splits[split] = rows.assign(document="", text=rows["text"].map(preprocess))[rows["labelled"]][COLUMNS]

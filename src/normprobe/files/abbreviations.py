@@ -1,0 +1,111 @@
+"""The abbreviations that a text defines, and mentions with them written out."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+
+from normprobe.files.documents import Document
+
+_BRACKETED = re.compile(r"(?<=\s)[(\[]\s*([^()\[\];,:]+?)\s*(?:[;,:]\s[^()]*)?[)\]](?!\w)")
+_CLAUSE_END = re.compile(r"[.;:,]\s|\s[(\[]|[)\]]\s")
+_CLOSING = re.compile(r"\s*[);:]")
+_SMALL_WORDS = {"of", "and", "the", "in", "with", "to", "for"}
+_SHORT_FIRST = re.compile(r"(?<![\w-])([\w-]{2,10})\s?[(\[]\s*([^()\[\];:]{4,120}?)\s*(?:;[^()]*)?[)\]]")
+
+
+def _is_short_form(text: str) -> bool:
+    shaped = len(text) <= 10 and len(text.split()) <= 2 and text[0].isalnum() and not re.search("[=<>%]", text)
+    return shaped and (any(map(str.isupper, text)) or (text.isalpha() and 3 <= len(text) <= 4))
+
+
+def _singular(short: str) -> str:
+    return re.sub(r"(?<=[A-Z]{2})s$", "", short)
+
+
+def _by_initials(letters: str, before: str) -> str | None:
+    """The last words, if their initials are the letters in any order: `myotonic dystrophy (DM)`."""
+    words = [word for word in re.finditer(r"[^\W_]+", before) if word[0].lower() not in _SMALL_WORDS]
+    words = words[-len(letters) :]
+    return before[words[0].start() :] if sorted(word[0][0].lower() for word in words) == sorted(letters) else None
+
+
+def _by_subsequence(letters: str, before: str) -> str | None:
+    """The shortest ending that holds the letters in order, the first of them at the start of a word."""
+    at = len(before)
+    for index in reversed(range(len(letters))):
+        at -= 1
+        while at >= 0 and (before[at].lower() != letters[index] or (index == 0 and before[at - 1 : at].isalnum())):
+            at -= 1
+        if at < 0:
+            return None
+    return before[before.rfind(" ", 0, at) + 1 :]
+
+
+def find_abbreviations(text: str) -> dict[str, str]:
+    """Short form to long form, for each `long form (SF)` in the text. The first definition wins."""
+    found: dict[str, str] = {}
+    for match in _BRACKETED.finditer(text):
+        short = match[1]
+        if short in found or not _is_short_form(short):
+            continue
+        letters = "".join(filter(str.isalnum, _singular(short).lower()))
+        clause = _CLAUSE_END.split(text[max(0, match.start() - 300) : match.start()].rstrip())[-1]
+        before = " ".join(clause.split()[-min(len(letters) + 5, 2 * len(letters)) :])
+        long = _by_initials(letters, before) or _by_subsequence(letters, before)
+        if long and len(long) > len(short) and short.lower() not in long.lower().split():
+            found[short] = expand_abbreviations(long, found)
+    for short, long in list(found.items()):
+        found.setdefault(_singular(short), long.removesuffix("s"))
+    return found
+
+
+def abbreviations_in(document: Document) -> dict[str, str]:
+    """As `find_abbreviations`, plus a mention in brackets after another of its type: `dizocilpine (MK-801)`.
+
+    That rule reads the mentions' places and types, never their ids.
+    """
+    found = find_abbreviations(document.text)
+    placed = sorted((mention.start, mention) for mention in document.annotations if mention.start is not None)
+    for (start, outer), (inner_start, inner) in pairwise(placed):
+        between = document.text[start + len(outer.text) : inner_start]
+        closed = _CLOSING.match(document.text, inner_start + len(inner.text))
+        if outer.type == inner.type and between.strip() == "(" and closed:
+            for short, long in ((inner.text, outer.text), (outer.text, inner.text)):
+                if _is_short_form(short) and short[1:] != short[1:].lower() and long[1:4].islower():
+                    found.setdefault(short, long)
+    return found
+
+
+def short_forms_first(text: str) -> dict[str, str]:
+    """Short form to long form, for each `SF (long form)`. All that is in the brackets must spell the short form."""
+    found: dict[str, str] = {}
+    for short, long in _SHORT_FIRST.findall(text):
+        letters = "".join(filter(str.isalnum, _singular(short).lower()))
+        is_shaped = _is_short_form(short) and short[1:] != short[1:].lower() and long != long.upper()
+        if is_shaped and len(long) > len(short) and len(long.split()) <= min(len(letters) + 5, 2 * len(letters)):
+            rest = iter(long.lower())
+            in_order = long[0].lower() == letters[0] and all(letter in rest for letter in letters)
+            if (in_order or _by_initials(letters, long) == long) and short.lower() not in long.lower().split():
+                found.setdefault(short, long)
+                found.setdefault(_singular(short), long.removesuffix("s"))
+    return found
+
+
+def all_abbreviations(document: Document) -> dict[str, str]:
+    """In either order. A corpus of the study keeps to `abbreviations_in`, since its stored rows name its text."""
+    return short_forms_first(document.text) | abbreviations_in(document)
+
+
+def expand_abbreviations(mention: str, abbreviations: Mapping[str, str]) -> str:
+    """Write short forms out. One that only repeats the words before it, in brackets, is removed."""
+    for short in sorted(abbreviations, key=len, reverse=True):
+        if short not in mention:
+            continue
+        long, pattern = abbreviations[short], re.escape(short)
+        if len(short) == 1:  # a lone letter is too often a part of something else: vitamin C
+            mention = long if mention == short else mention
+        elif long.lower() in mention.lower():
+            mention = re.sub(rf"\s*[(\[]\s*{pattern}\s*(?:[)\]]|$)", "", mention)
+        else:
+            mention = re.sub(rf"(?<!\w){pattern}s?(?!\w)", long.replace("\\", r"\\"), mention)
+    return mention
