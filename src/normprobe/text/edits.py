@@ -327,7 +327,7 @@ def british(text: str, rng: Random) -> list[str]:
 
 
 @cache
-def _misspellings() -> dict[str, list[str]]:
+def misspellings() -> dict[str, list[str]]:
     """Real misspellings by the word that was meant, from codespell. One that could mean several words is left out."""
     found: dict[str, list[str]] = {}
     for line in (files("codespell_lib") / "data/dictionary.txt").read_text(encoding="utf-8").splitlines():
@@ -340,7 +340,7 @@ def _misspellings() -> dict[str, list[str]]:
 @register("misspelling", "keep")
 def misspelling(text: str, rng: Random) -> list[str]:
     """One word as people have really misspelt it. It is not in KEEPING, so no model of ours is tuned on it."""
-    return substitutions(r"[^\W\d_]+", text, lambda word: _misspellings().get(word.lower(), []))
+    return substitutions(r"[^\W\d_]+", text, lambda word: misspellings().get(word.lower(), []))
 
 
 BUILT_IN.update(TRANSFORMATIONS)

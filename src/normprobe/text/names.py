@@ -4,16 +4,16 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
 
 _PUNCTUATION = re.compile(r"[\W_]+")
 _COORDINATOR = re.compile(r",?\s+(?:and/or|and or|and|or)\s+|(?<=\w\w)/(?=\w\w)")
-_DASHES = re.compile("[\u2010-\u2015\u2212]")
-_IGNORED = re.compile("[™®\u00ad\u200b-\u200f\u2060\ufeff]")  # trade marks and invisible characters
+DASHES = re.compile("[\u2010-\u2015\u2212]")
+IGNORED = re.compile("[™®\u00ad\u200b-\u200f\u2060\ufeff]")  # trade marks and invisible characters
 # A dash that ends a word, as in `ER-/PR-` or `(-)`, and is not left hanging, as in `alpha- and beta-thalassemia`.
-_MINUS = re.compile(r"(?<=[\w(/])-(?=$|[)/]|,?\s(?!(?:and|or|to)\b))|(?<=\s)-$")
+MINUS = re.compile(r"(?<=[\w(/])-(?=$|[)/]|,?\s(?!(?:and|or|to)\b))|(?<=\s)-$")
 MIN_LETTERS, MAX_LETTERS = 4, 40
 
 
@@ -29,8 +29,8 @@ def spell_greek(text: str) -> str:
 
 def search_form(text: str) -> str:
     """How the built-in models read a user's text: in lower case, with Greek spelt out and no punctuation but signs."""
-    plain = unicodedata.normalize("NFKC", _IGNORED.sub("", text)).lower().strip()
-    signed = _MINUS.sub("−", _DASHES.sub("-", plain))
+    plain = unicodedata.normalize("NFKC", IGNORED.sub("", text)).lower().strip()
+    signed = MINUS.sub("−", DASHES.sub("-", plain))
     words = re.findall(r"[^\W_]+|[+−±<>≤≥]", spell_greek(signed.replace("λ", " lambda ")))
     return re.sub(" (?=[+−])", "", " ".join(words)).replace("−", "-") or text.strip()
 
@@ -77,8 +77,9 @@ def one_edit_from(word: str) -> set[str]:
 
 
 class Speller:
-    def __init__(self, names: Iterable[str]) -> None:
-        self.counts = Counter(word for name in names for word in name.split())
+    def __init__(self, names: Iterable[str] = (), counts: Mapping[str, int] | None = None) -> None:
+        """It knows the words of the names, or those that are counted already."""
+        self.counts = counts or Counter(word for name in names for word in name.split())
 
     def _options(self, word: str) -> list[str]:
         if word in self.counts or not (word.isalpha() and MIN_LETTERS <= len(word) <= MAX_LETTERS):
