@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results tables verify lab check test lint unit notebooks publish measure-reference benchmarks gpu-check colab lock
+.PHONY: results tables verify lab check test lint unit notebooks publish measure-reference default-weights benchmarks gpu-check colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
@@ -64,6 +64,10 @@ publish: .venv/.installed
 # Replaces the committed rows. The whole profile takes over ten core-hours, so name some NOTEBOOKS.
 measure-reference: .venv/.installed
 	$(BIN)/normprobe reproduce $(sort $(RERUN)) --profile cpu --out figures/cpu
+
+# Fits the weights that the linker ships with, in about five minutes. Its rows then need measuring again.
+default-weights: .venv/.installed
+	$(BIN)/python -m lib.models.defaults
 
 benchmarks: .venv/.installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[benchmarks]'

@@ -318,3 +318,21 @@ class Cache:
 
 def default_cache() -> Path:
     return Path(os.environ.get("NORMPROBE_CACHE") or pooch.os_cache("normprobe")).expanduser()
+
+
+def cached(
+    part: str, key: str | None, make: Callable[[], V], save: Callable[[V, Path], None], load: Callable[[Path], V]
+) -> V:
+    """What `make` gives, kept with the vocabularies. Without a key or a writable cache, it is made each time."""
+    made: list[V] = []
+
+    def build(folder: Path) -> None:
+        made.append(make())
+        save(made[0], folder)
+
+    if key:
+        with suppress(OSError):
+            folder = Cache(default_cache()).folder("vocabularies", f"{key}-{part}", build)
+            if not made:
+                return load(folder)
+    return made[0] if made else make()

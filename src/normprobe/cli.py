@@ -87,12 +87,14 @@ def share(text: str) -> float:
     return value / 100 if value > 1 or text.endswith("%") else value
 
 
-def _add_model(parser: argparse.ArgumentParser) -> None:
+def _add_model(parser: argparse.ArgumentParser, default: str) -> None:
     add = parser.add_argument
     add("mentions", metavar="MENTIONS", help="a table, one a line, PubTator, BioC or .concept; - is standard input")
     one = partial(add, action=_Last)
     one("--vocabulary", metavar="V", help=f"{_VOCABULARY}; a model from `normprobe train` has its own")
-    one("--model", metavar="M", help="tfidf (default), bm25, exact, an encoder, a saved model, or module:function")
+    models = "linker, tfidf, bm25, exact, an encoder, a saved model, or module:function"
+    one("--model", metavar="M", help=f"{models} (default: {default})")
+    one("--encoder", metavar="E", help="a Hugging Face name or folder, which adds dense search to the linker")
     one("--train", metavar="FILE", help="labelled mentions that extend the dictionary")
     _add_reading(parser)
 
@@ -101,6 +103,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--pooling", choices=["auto", "mean", "cls"], default="auto", help="of an encoder; auto (default) is its own")
     add("--type", action=_Last, help="keep one type of annotation, such as Disease")
+    add("--context-column", metavar="C", help="a table's column of text that defines its mention's abbreviations")
     add("--no-abbreviations", dest="abbreviations", action="store_false", help="do not expand from the abstract")
     for title, prefix, formats, columns in (
         ("mentions", "", "lines, pubtator, bioc or concept", ("mention", "id")),
@@ -108,7 +111,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
             "vocabulary",
             "vocabulary-",
             "dictionary, ctd, mesh, obo, obograph or mrconso",
-            ("id", "name", "synonym", "parent", "alternate"),
+            ("id", "name", "synonym", "parent", "alternate", "type", "source"),
         ),
     ):
         add = parser.add_argument_group(f"if a file of {title} is ambiguous").add_argument
@@ -120,14 +123,32 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
             f"--{prefix}no-header", dest=f"{prefix}header".replace("-", "_"), action="store_false", help="row 1 is data"
         )
         for column in columns:
-            add(f"--{prefix}{column}-column", metavar="C", help="a header, a number from 1, or none")
+            action, more = ("append", "; it may be repeated") if column == "synonym" else ("store", "")
+            add(
+                f"--{prefix}{column}-column",
+                metavar="C",
+                action=action,
+                help=f"a header, a number from 1, or none{more}",
+            )
 
 
 def _add_normalize(parser: argparse.ArgumentParser) -> None:
-    _add_model(parser)
+    _add_model(parser, "linker")
     add = parser.add_argument
+    add("--out", action=_Last, metavar="FILE", help=".tsv, .csv, .xlsx, .jsonl or .sssom.tsv, instead of printing")
+    add("--force", action="store_true", help=FORCE)
+    add("--min-score", type=float, metavar="X", help="abstain under this score, instead of the model's own threshold")
+    add("--branch", action="append", metavar="ID", help="answer only with this concept or one under it")
+    add(
+        "--concept-type", action="append", metavar="T", help="only with concepts of this type, such as OMOP's Condition"
+    )
+    add("--source", action="append", metavar="S", help="only with concepts from this source, such as SNOMED or HP")
     add("--top", type=int, metavar="K", help="up to K concepts for each mention, with a column `rank`")
-    add("--keep-columns", action="store_true", help="print the table's own columns before the answer")
+    add(
+        "--keep-columns",
+        action="store_true",
+        help="put a table's own columns, or a mention's document and offsets, first",
+    )
     guard = "put an apostrophe before text that a spreadsheet would run as a formula (default: on)"
     add("--for-spreadsheet", action=argparse.BooleanOptionalAction, default=True, help=guard)
 
@@ -141,13 +162,13 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     profiles = ["quick", "cpu", "paper"]
     add("--profile", choices=profiles, default="cpu", help="the settings of BERT-tiny, MiniLM (default) or BioBERT")
     add("--encoder", action=_Last, metavar="E", help="a Hugging Face name or folder, instead of the profile's")
-    add("--false-rejection", type=share, metavar="X", help="of valid mentions, by abstaining (default 0.05)")
+    add("--false-rejection", type=share, metavar="X", help="of mentions to withhold (default: what costs 0.25 points)")
     add("--seed", type=int, default=0)
     _add_reading(parser)
 
 
 def _add_audit(parser: argparse.ArgumentParser) -> None:
-    _add_model(parser)
+    _add_model(parser, "tfidf")
     add = parser.add_argument
     add("--out", metavar="DIR", help="for report.html, summary.csv and predictions.csv")
     add("--force", action="store_true", help=FORCE)
@@ -178,7 +199,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reproduce(commands.add_parser("reproduce", help="run the notebooks, resuming from the cache"))
     _add_normalize(commands.add_parser("normalize", help="link a file of mentions"))
     _add_audit(commands.add_parser("audit", help="probe a model on your own files"))
-    _add_train(commands.add_parser("train", help="build the hardened normalizer on your own vocabulary"))
+    _add_train(commands.add_parser("train", help="fit the linker to your own vocabulary and mentions"))
     _add_verify(commands.add_parser("verify", help="compare a rerun with the committed results"))
     _add_cache(commands.add_parser("cache", help="show, check and prune the cache"))
     claims = commands.add_parser("claims", help="print each claim of the papers with its verdict")

@@ -27,11 +27,12 @@ from normprobe.cache import (
 )
 from normprobe.compendium import REFERENCE, from_lib
 from normprobe.errors import NormprobeError, ParameterError, warn
+from normprobe.link.checkpoints import find_checkpoint
 from normprobe.link.inputs import Inputs
-from normprobe.link.linker import linked_blocks
-from normprobe.link.models import BASELINE
+from normprobe.link.models import BASELINE, LINKER, note_pooling
+from normprobe.link.output import as_text, check_output, write_output
 from normprobe.link.saved import vocabulary_for
-from normprobe.report.tables import spreadsheet_safe
+from normprobe.link.table import linked_blocks
 from normprobe.storage import writing
 
 
@@ -63,21 +64,24 @@ def normalize(args: argparse.Namespace) -> int:
     for path in filter(os.path.isfile, filter(None, (args.mentions, args.vocabulary, args.train))):
         if os.path.samestat(os.stat(path), os.fstat(1)):
             raise ParameterError(f"standard output is the input {path}; send it to another file")
-    inputs, first = Inputs(**_options(args, "top", "keep_columns", "for_spreadsheet")), True
-    blocks = linked_blocks(inputs, args.model or BASELINE, args.top, args.keep_columns)
+    inputs = Inputs(**_options(args, "top", "keep_columns", "for_spreadsheet", "min_score", "out"))
+    blocks = linked_blocks(inputs, args.model or LINKER, args.top, args.keep_columns, args.min_score)
+    if args.out is not None:
+        check_output(args.out, inputs, args.force)
+        with _printing_to_stderr():
+            write_output(args.out, blocks, inputs, args.for_spreadsheet)
+        return 0
+    texts = as_text(blocks, "\t", args.for_spreadsheet)
     while True:
         with _printing_to_stderr():
-            if (block := next(blocks, None)) is None:
+            if (text := next(texts, None)) is None:
                 return 0
-        block = spreadsheet_safe(block) if args.for_spreadsheet else block
-        text = block.to_csv(sep="\t", index=False, header=first, lineterminator="\n")
         try:
             with writing("standard output"):
                 sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
                 sys.stdout.buffer.flush()
         except BrokenPipeError:  # the reader, such as `head`, has what it wanted
             return 0
-        first = False
 
 
 def train(args: argparse.Namespace) -> int:
@@ -93,6 +97,8 @@ def train(args: argparse.Namespace) -> int:
         seeds=[args.seed],
     )
     inputs = Inputs(() if args.mentions is None else args.mentions, **options)
+    if args.encoder:
+        note_pooling(find_checkpoint(args.encoder), args.pooling)
     findings = train_and_save(inputs, args.out, params, args.force)
     print(*findings, "To use it: " + shlex.join(["normprobe", "normalize", "MENTIONS", "--model", args.out]), sep="\n")
     return 0
@@ -111,7 +117,7 @@ def audit(args: argparse.Namespace) -> int:
         return 0
     reading = {name.removeprefix("predictions_"): getattr(args, name) for name in theirs}
     files = [PredictionsFile(path, **reading, unless_unicode=args.encoding) for path in args.predictions]
-    models = [*files, *filter(None, [args.model])] or [BASELINE]
+    models = [*files, *filter(None, [args.model])] or [LINKER if args.encoder else BASELINE]
     command = shlex.join(["normprobe", *args.argv])
     with _printing_to_stderr():
         report = job.run(*models, *args.compare, out=args.out, resume=args.resume, force=args.force, command=command)

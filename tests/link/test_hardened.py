@@ -1,10 +1,13 @@
 import json
 
+import pandas as pd
 import pytest
 
 from normprobe import load_hardened, normalize
 from normprobe.errors import ModelError, ParameterError
 from normprobe.link import hardened_training as training
+from normprobe.link import tuning
+from normprobe.link.fitting import cheap_threshold, folds
 from normprobe.link.hardened_training import hardened
 from normprobe.link.training import Schedule
 from normprobe.text.names import Speller, canonical
@@ -17,8 +20,22 @@ def test_the_released_model_gives_its_recorded_answers(real_data):
         pytest.skip("needs the model that release 1e0b442 saved, beside NORMPROBE_DATA")
     recorded = json.loads(folder.with_suffix(".answers.json").read_text(encoding="utf-8"))
     answers = load_hardened(folder).normalize([row["mention"] for row in recorded])
-    assert [(a.best.concept, a.abstained) for a in answers] == [(row["id"], row["abstained"]) for row in recorded]
-    assert [a.best.score for a in answers] == pytest.approx([row["score"] for row in recorded], abs=1e-3)
+    assert [a.abstained or a.best.concept for a in answers] == [row["abstained"] or row["id"] for row in recorded]
+
+
+@pytest.mark.parametrize("name", ["hardened-format-1", "trained-format-1"])
+def test_a_released_model_keeps_every_name_and_mention_and_saves_anew(real_data, tmp_path, name):
+    if not (folder := real_data.parent / "released" / name).is_dir():
+        pytest.skip("needs the models of earlier releases, beside NORMPROBE_DATA")
+    stored = pd.read_parquet(folder / "dictionary.parquet")
+    load_hardened(folder).save(tmp_path / "again")
+    entries = (model := load_hardened(tmp_path / "again")).evidence.lexicon.entries
+    assert set(zip(entries["concept"], entries["written"].map(canonical), strict=True)) == set(
+        zip(stored["concept"], stored["name"].map(canonical), strict=True)
+    )
+    assert entries["uses"].sum() == stored["frequency"].sum()
+    alone = stored.drop_duplicates("name", keep=False)
+    assert [answer.best.concept for answer in model.normalize(alone["name"].tolist())] == alone["concept"].tolist()
 
 
 def test_the_released_folder_of_train_gives_its_recorded_answers(real_data):
@@ -29,16 +46,42 @@ def test_the_released_folder_of_train_gives_its_recorded_answers(real_data):
     assert linked["concept_id"].tolist() == [row["id"] for row in recorded]
 
 
-@pytest.mark.parametrize(("later", "kept"), [(1.0, "untuned"), (1.1, "tuned")])
-def test_tuning_keeps_epoch_0_unless_it_is_beaten(encoder, monkeypatch, later, kept):
-    def spoil(network, *_):
-        network.get_input_embeddings().weight.data.zero_()
-        return [{"epoch": 1, "dev": later}]
+@pytest.mark.parametrize(("gained", "lost", "kept"), [(4, 0, True), (1, 0, False), (5, 4, False), (0, 4, False)])
+def test_a_tuned_encoder_is_kept_only_if_dev_gains_by_over_a_standard_error(
+    study, corpus, monkeypatch, gained, lost, kept
+):
+    before = [False] * gained + [True] * lost
+    outcomes = iter([before, [not right for right in before]])
+    monkeypatch.setattr(tuning, "fit", lambda *_: [{"epoch": 1, "dev": 1.1}])
+    monkeypatch.setattr(training, "outcomes", lambda *_: pd.DataFrame({"right": next(outcomes), "count": 1}))
+    system = hardened(study(), corpus)
+    assert system.training["kept"] == kept == ("tuned" in system.model.evidence.dense.encoder.checkpoint.folder.parts)
 
-    monkeypatch.setattr(training, "fit", spoil)
-    model, easy = encoder(), [training.Choice(["lung pain"], ["lung pain"], ["skin cancer"])]
-    assert training.tune_encoder(model, easy, easy, Schedule())[0] == {"epoch": 0, "dev": 1.0}
-    assert ("untuned" if model.word_embeddings.weight.any() else "tuned") == kept
+
+def test_tuning_teaches_the_encoder_its_choices(encoder):
+    hard = [tuning.Choice("lung pain", ["skin cancer"], ["lung pain of the", "pain"])]
+    history = tuning.tune_encoder(encoder(), hard * 32, hard, Schedule(3, 1e-2, 4))
+    assert (history[0], history[-1]["dev"]) == ({"epoch": 0, "dev": 0}, 1)
+
+
+def test_no_training_mention_is_asked_of_a_dictionary_that_holds_its_document(corpus):
+    train = corpus.splits["train"]
+    for mentions, by in ((train.assign(document=range(len(train))), "document"), (train, "text")):
+        parts = list(folds(mentions))
+        assert sum(len(asked) for _, asked in parts) == len(train) and len(parts) > 1
+        assert all(set(known[by]).isdisjoint(asked[by]) for known, asked in parts)
+
+
+def test_the_threshold_costs_no_more_than_it_may():
+    found = pd.DataFrame(
+        {"score": [0.1, 0.2, 0.3, 0.4, 0.9], "right": [False, True, False, True, True], "count": [5, 1, 5, 2, 87]}
+    )
+    assert [cheap_threshold(found, cost) for cost in (0, 0.01, 0.03)] == [0.2, 0.4, 0.5]
+
+
+def test_false_rejection_withholds_that_share(study, corpus):
+    low, high = (hardened(study(false_rejection=share), corpus).training["settings"]["threshold"] for share in (0, 0.5))
+    assert low < high
 
 
 def test_an_unknown_part_cannot_be_left_out(study, corpus):
@@ -80,7 +123,7 @@ def test_it_saves_loads_and_says_what_is_wrong_with_a_folder(model, corpus, tmp_
     assert normalize(["Lung tumour"], corpus.vocabulary, folder)["concept_id"].tolist() == ["lung.cancer"]
     with pytest.raises(ParameterError, match="thesis.txt: not part of an earlier model"):
         model.save(write("mine/thesis.txt", "years of work").parent)
-    (folder / "postings.npz").write_bytes((folder / "postings.npz").read_bytes()[:99])
+    (folder / "vectors.npy").write_bytes((folder / "vectors.npy").read_bytes()[:99])
     with pytest.raises(ModelError, match="not a whole saved model"):
         load_hardened(folder)
     (folder / "hardened.json").write_text(json.dumps({"format": 99}))

@@ -10,8 +10,9 @@ import pytest
 
 from normprobe import InputError, InputWarning, Link, Linker, ParameterError, audit, normalize, read_vocabulary
 from normprobe.cli import main
-from normprobe.link import linker as linking
+from normprobe.link import table as linking
 from normprobe.link.inputs import Inputs
+from normprobe.link.linker import DETAILS
 from normprobe.link.models import build_model
 
 from lib.models.ranker import ranker
@@ -34,7 +35,8 @@ def printed(files, capsys):
 
 def test_a_linker_is_built_from_a_path_a_table_a_vocabulary_or_a_dict(files):
     for source in (files[1], str(files[1]), pd.read_csv(files[1], dtype=str)[:3], read_vocabulary(files[1]), NAMES):
-        assert Linker(source)("Breast  Tumor") == Link("Breast Tumor", "007", "breast tumor", pytest.approx(1))
+        assert Linker(source, "tfidf")("Breast  Tumor") == Link("Breast Tumor", "007", "breast tumor", pytest.approx(1))
+        assert Linker(source)("Breast  Tumor")[:3] == ("Breast Tumor", "007", "breast tumor")
     assert [link[1:3] for link in Linker(NAMES, "exact")(["mammary neoplasm", "hypotension"])] == [
         ("007", "breast tumor"),
         ("9", "hypotension"),
@@ -43,7 +45,7 @@ def test_a_linker_is_built_from_a_path_a_table_a_vocabulary_or_a_dict(files):
 
 def test_a_linker_answers_as_normalize_does_and_as_an_audited_model(files):
     mentions, linker = ["breast tumours", "HYPERTENSION", "Gout", "肝"], Linker(files[1], "bm25")
-    pd.testing.assert_frame_equal(pd.DataFrame(linker(mentions)), normalize(mentions, files[1], "bm25"))
+    pd.testing.assert_frame_equal(linker(pd.Series(mentions)), normalize(mentions, files[1], "bm25"))
     ours, theirs = (audit(*files, model, probes=["typo"]).summary["value"].tolist() for model in (linker, "bm25"))
     assert ours == theirs
 
@@ -54,7 +56,7 @@ def test_empty_and_missing_mentions_keep_their_places():
     assert linker("") == linker(None) == Link("", "", "", 0.0) and linker([]) == [] and linker.candidates(" ") == []
     table = linker(pd.Series(["a", None, " ", 12, float("nan"), "a"], list("uvwxyz")))
     assert table["concept_id"].to_dict() == {"u": "008", "v": "", "w": "", "x": "008", "y": "", "z": "008"}
-    assert asked == ["a", "12"] and list(linker(pd.Series([], dtype=str))) == list(Link._fields)
+    assert asked == ["a", "12"] and list(linker(pd.Series([], dtype=str))) == [*Link._fields, *DETAILS]
     assert len(linker(text for text in "ab")) == 2
 
 
@@ -77,10 +79,10 @@ def test_a_linker_says_what_it_cannot_take(attempt, message):
         attempt()
 
 
-@pytest.mark.parametrize("model", ["tfidf", "bm25", "encoder", "function"])
+@pytest.mark.parametrize("model", ["linker", "tfidf", "bm25", "encoder", "function"])
 def test_a_ranking_starts_with_the_plain_answer_and_may_pass_ten(bert, model):
     model = {"encoder": bert, "function": lambda texts: [[*TYPES]] * len(texts)}.get(model, model)
-    mentions = ["gout type 7", "type of gout"]
+    mentions = ["gout type 7", "type 31 of gout"]
     ranked = normalize(mentions, TYPES, model, top=25)
     assert ranked["rank"].tolist() == [*range(1, 26)] * 2 and not ranked.duplicated(["mention", "concept_id"]).any()
     assert ranked.groupby("mention")["score"].is_monotonic_decreasing.all()
@@ -112,7 +114,7 @@ def test_kept_columns_are_as_written_and_give_way_to_ours(printed, write, monkey
         "column_7",
         "input_rank",
     ]
-    assert list(table) == [*theirs, "concept_id", "name", "score", "rank"]
+    assert list(table) == [*theirs, "concept_id", "name", "score", "rank", *DETAILS]
     assert table.iloc[0, :10].tolist() == ["gout  ", "007", "NA", "a", "x\ty\nz", "b", "c", "1", "NA", "gout"]
     assert table.iloc[-1, :9].tolist() == ["hypotension", "1", *[""] * 6, "008"]
     assert warnings.count("'concept_id' is kept as 'input_concept_id'") == 1
@@ -128,7 +130,7 @@ def test_kept_columns_are_as_written_and_give_way_to_ours(printed, write, monkey
 )
 def test_the_mention_that_was_linked_is_always_a_column(printed, write, content, words, columns):
     table, warnings = printed(write("a.csv", content), "--keep-columns", *words.split())
-    assert list(table)[:-3] == columns and table["mention"].tolist() == ["gout"]
+    assert list(table)[:-7] == columns and table["mention"].tolist() == ["gout"]
     assert ("no columns to keep" in warnings) == ("lines" in words)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
+from normprobe import Linker, load_hardened
 from normprobe.errors import InputWarning, ModelError
 from normprobe.link.checkpoints import Checkpoint, find_checkpoint, save_pooling
 from normprobe.link.encoder import Encoder
-from normprobe.link.hardened import Hardened
 from normprobe.link.hardened_training import hardened
 from normprobe.link.hardware import Hardware
 from normprobe.link.triplet import triplet
@@ -113,15 +113,30 @@ def test_recipes_follow_the_encoder_and_the_parameter(study, corpus, by_cls, rec
 
 def test_a_hardened_model_keeps_its_pooling(study, corpus, tmp_path):
     (model := hardened(study(pooling="cls"), corpus).model).save(tmp_path / "saved")
-    loaded = Hardened.load(tmp_path / "saved", Hardware())
+    loaded = load_hardened(tmp_path / "saved", Hardware())
     assert loaded.evidence.dense.encoder.pooling == "cls" and loaded.normalize(TEXTS) == model.normalize(TEXTS)
 
 
-def test_a_hardened_model_of_format_1_keeps_its_answers(study, corpus, tmp_path):
-    (model := hardened(study(), corpus).model).save(folder := tmp_path / "saved")
-    notes = json.loads((folder / "hardened.json").read_text())
-    old = {"format": 1, "max_pieces": notes["max_pieces"], "settings": notes["settings"]}
-    (folder / "hardened.json").write_text(json.dumps(old))
-    (folder / "encoder" / "modules.json").unlink()
-    shutil.rmtree(folder / "encoder" / "1_Pooling")
-    assert Hardened.load(folder, Hardware()).normalize(TEXTS) == model.normalize(TEXTS)
+@pytest.mark.parametrize(
+    ("folder", "file", "content", "pooling"),
+    [
+        ("SapBERT-from-PubMedBERT-fulltext", "notes.txt", "", "cls"),
+        ("sapbert-mean-token", "notes.txt", "", "mean"),
+        ("biosyn-biobert-ncbi-disease", "notes.txt", "", "cls"),
+        ("models--cambridgeltl--SapBERT-from-PubMedBERT-fulltext/snapshots/090663c", "notes.txt", "", "cls"),
+        ("model", "sparse_encoder.pk", "", "cls"),
+        ("model", "README.md", "---\nlicense: apache-2.0\n---\n### SapBERT-PubMedBERT\n", "cls"),
+        ("model", "config.json", {"_name_or_path": "cambridgeltl/SapBERT-from-PubMedBERT-fulltext"}, "cls"),
+        ("model", "README.md", "# Ours\nIt beats SapBERT.\n", None),
+        ("biosynthesis-bert", "notes.txt", "", None),
+    ],
+)
+def test_a_copy_of_sapbert_or_biosyn_is_known_and_a_guess_is_said(
+    bert, tmp_path, recwarn, folder, file, content, pooling
+):
+    path = shutil.copytree(bert, tmp_path / folder) / file
+    path.write_text(content if isinstance(content, str) else json.dumps(json.loads(path.read_text()) | content))
+    assert find_checkpoint(path.parent).pooling() == (pooling or "mean")
+    Linker({"1": "lung"}, encoder=path.parent), Linker({"1": "lung"}, path.parent)
+    Linker({"1": "lung"}, encoder=path.parent, pooling="cls")
+    assert sum("mean is a guess" in str(warning.message) for warning in recwarn) == (0 if pooling else 2)

@@ -28,7 +28,7 @@ from normprobe.text.corpus import COLUMNS
 pytestmark = pytest.mark.usefixtures("cache")
 
 PAIRS = [(organ, ill) for organ in ORGANS for ill in ILLS]
-WAYS = ["{1} of the {0}", "The {0} of {1}", "acute {0} {1}", "{0} {1}, late", "{0}-{1}s", "{1} in {0}"]
+WAYS = ["{1} of the {0}", "The {0} of {1}", "acute {0} {1}", "{0} {1}, late", "mild {0}-{1}s", "{1} in {0}"]
 MENTIONS = pd.DataFrame(
     [(way.format(organ, ill), f"{organ}.{ill}") for way in WAYS for organ, ill in PAIRS], columns=["mention", "gold"]
 )
@@ -46,7 +46,9 @@ def train(tmp_path, monkeypatch, bert, capsys):
         table.to_csv(name, index=False)
 
     def train(words):
-        return main(["train", "--profile", "quick", "--encoder", str(bert), *words.split()]), *capsys.readouterr()
+        return main(
+            ["train", "--profile", "quick", "--encoder", str(bert), "--pooling", "mean", *words.split()]
+        ), *capsys.readouterr()
 
     return train
 
@@ -64,14 +66,14 @@ def test_what_is_scored_was_never_seen_and_is_then_saved_too(train, monkeypatch,
     (model, split), (corpus,) = scored, shown
     texts, golds = split.test["text"].tolist(), split.test["gold"].tolist()
     seen = [*corpus.concepts_by_name, *pd.concat(corpus.splits.values())[["raw", "text"]].stack()]
-    assert set(map(wording, texts)).isdisjoint(map(wording, [*seen, *model.evidence.dictionary.names]))
+    assert set(map(wording, texts)).isdisjoint(map(wording, [*seen, *model.evidence.lexicon.written]))
     answered = list(zip(model.normalize(texts), golds, strict=True))
     right = [answer.best.concept == gold and not answer.abstained for answer, gold in answered]
     guessed = sum(answer.best.concept == gold for answer, gold in answered)
     assert f"Forced to answer: {100 * guessed / len(right):.1f} [" in out
     assert status == 0 and f"{len(texts)} distinct {kind}" in out and "TF-IDF" in out and "warning" not in err
     assert f"hardened    {100 * sum(right) / len(right):.1f} [" in out
-    names = load_hardened("model").evidence.dictionary.names
+    names = load_hardened("model").evidence.lexicon.written
     assert set(map(wording, MENTIONS["mention"])) <= set(map(wording, names))
 
 
@@ -111,8 +113,8 @@ def test_a_moved_model_needs_no_vocabulary(train, capsys):
             pd.DataFrame({"mention": ["lung pain"], "id": ["old.lung.pain"]}), model="moved", probes=["case"]
         )
     assert report.headline() == ("accuracy", 1) and len(report.notes) == 1
-    with pytest.warns(InputWarning, match="only its surest part is shown"):
-        normalize(["lung and skin cancer"], model="moved")
+    (parts,) = normalize(["lung and skin cancer"], model="moved")[["concept_id", "other_ids"]].to_numpy()
+    assert set(parts) == {"lung.cancer", "skin.cancer"}
     with pytest.warns(InputWarning, match="--train is not used"):
         Linker(model="moved", train="m.csv")
     with pytest.raises(InputError, match="is a saved model; give it as the model"):
@@ -122,9 +124,9 @@ def test_a_moved_model_needs_no_vocabulary(train, capsys):
 def test_a_tiny_vocabulary_gives_a_model_and_no_accuracy(train):
     Path("tiny.csv").write_text("id,name\n1,Sjögren syndrome\n2,ER+ tumor\n3,ER- tumor\n4,β-thalassemia\n")
     status, out, err = train("--vocabulary tiny.csv --out model")
-    assert status == 0 and "not measured" in out and "confuses 'ER+ tumor' and 'ER- tumor'" in err
-    links = Linker(model="model")(["SJOGREN syndrome", "beta thalasemia"])
-    assert [link.name for link in links] == ["Sjögren syndrome", "β-thalassemia"]
+    assert status == 0 and "not measured" in out and "warning" not in err
+    links = Linker(model="model")(["SJOGREN syndrome", "beta thalasemia", "ER- tumours", "ER+ tumours"])
+    assert [link.concept_id for link in links] == ["1", "4", "3", "2"]
 
 
 def test_another_vocabulary_is_reported_by_normalize_and_on_the_page(train):
@@ -188,7 +190,7 @@ def test_a_damaged_later_or_older_folder_says_so(train, capsys):
 
 
 @pytest.mark.parametrize(
-    "file", ["vectors.npy", "idf.npy", "encoder/model.safetensors", "vocabulary.json", "hardened.json"]
+    "file", ["vectors.npy", "dictionary.parquet", "encoder/model.safetensors", "vocabulary.json", "hardened.json"]
 )
 def test_a_damaged_model_is_refused_by_the_name_of_the_file(train, capsys, file):
     assert train("--vocabulary v.csv --out model")[0] == 0

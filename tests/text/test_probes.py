@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from normprobe.files.vocabulary import Concept, Vocabulary
 from normprobe.link.dictionary import Dictionary
-from normprobe.link.hardened_training import rejection_threshold
+from normprobe.link.fitting import rejection_threshold
 from normprobe.link.lexical import Tfidf
 from normprobe.link.predict import ask
 from normprobe.protocols import Answer, Hit

@@ -17,7 +17,7 @@ from normprobe.files.columns import Layout
 from normprobe.files.mentions import Mentions, Source, name_of, read_mentions
 from normprobe.link.answers import Checked, Model, Oddities
 from normprobe.link.inputs import Concepts, Inputs, describe
-from normprobe.link.models import BASELINE, Spec, build_model, is_tfidf, label_of
+from normprobe.link.models import BASELINE, Spec, build_model, check_encoder, is_tfidf, label_of
 from normprobe.link.predict import ask
 from normprobe.link.saved import mentions_learnt, vocabulary_for
 from normprobe.storage import fingerprint, remove
@@ -129,6 +129,7 @@ class Audit:
     def _models(self, specs: Sequence[Spec]) -> dict[str, Model]:
         """Each under a label of its own."""
         models: dict[str, Model] = {}
+        check_encoder(self.inputs, specs)
         for spec in specs:
             label = spec.path.name if isinstance(spec, PredictionsFile) else label_of(spec)
             taken = label in models or (label == BASELINE and spec != BASELINE)

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
@@ -101,13 +102,16 @@ class Checked:
         self._answer = model.normalize if isinstance(model, Normalizer) else model
         self.known: dict[str, Answer] = {}
         if isinstance(model, Shrinkable):  # set outright, so that a check of the protocol sees it
-            self.without = lambda concepts: Checked(label, model.without(concepts), ids, depth=depth)
+            self.without = partial(self._without, model)
         for line in journal.read_text().splitlines() if journal and journal.exists() else ():
             try:
                 text, (hits, abstained, others) = json.loads(line)
             except ValueError:  # cut short by a kill: asked again
                 continue
             self.known[text] = Answer([Hit(*hit) for hit in hits], abstained, tuple(others))
+
+    def _without(self, model: Shrinkable, concepts: Iterable[str]) -> "Checked":
+        return Checked(self.label, model.without(concepts), self._ids, depth=self._depth)
 
     def _failure(self, cause: str) -> ModelError:
         kept = f" Its {len(self.known):,} finished answers are in {self._journal}; --resume goes on from them."

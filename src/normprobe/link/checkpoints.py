@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,8 +36,8 @@ def _modes(settings: Settings) -> list[str]:
     return flagged or ["a pooling that its files do not state"]
 
 
-def read_pooling(name: str, modules: Sequence[object], read: Callable[[str], Settings]) -> str:
-    """From a model's modules.json, which lists the steps from a text to its vector. Without any, mean."""
+def read_pooling(name: str, modules: Sequence[object], read: Callable[[str], Settings]) -> str | None:
+    """From a model's modules.json, which lists the steps from a text to its vector. None if it has no such step."""
     steps: list[str] = []
     for module in modules:
         if not isinstance(module, dict):
@@ -46,9 +47,8 @@ def read_pooling(name: str, modules: Sequence[object], read: Callable[[str], Set
             steps += _modes(read(f"{module.get('path')}/config.json"))
         elif kind not in ("Transformer", "Normalize"):
             steps.append(kind)
-    if not steps:  # SapBERT states its pooling only on its model cards
-        is_sapbert = name.lower().startswith("cambridgeltl/sapbert") and not name.endswith("mean-token")
-        return "cls" if is_sapbert else "mean"
+    if not steps:
+        return None
     if len(steps) > 1 or steps[0] not in POOLINGS:
         raise ModelError(
             f"{name} makes its vectors by {' and '.join(steps)}, which is not supported; "
@@ -94,12 +94,32 @@ class Checkpoint:
         """How a text's pieces become one vector: mean or cls as asked, or for auto the encoder's own way."""
         if asked not in ("auto", *POOLINGS):
             raise ModelError(f"there is no pooling called {asked!r}; choose from auto, {', '.join(POOLINGS)}")
-        return self._own_pooling if asked == "auto" else asked
+        return (self._own_pooling or "mean") if asked == "auto" else asked
+
+    @property
+    def pooling_is_guessed(self) -> bool:
+        return self._own_pooling is None
 
     @cached_property
-    def _own_pooling(self) -> str:
+    def _own_pooling(self) -> str | None:
         modules = _read_json(self._extra_file("modules.json"), list)
-        return read_pooling(self.name, modules, lambda file: _read_json(self._extra_file(file), dict))
+        return (
+            read_pooling(self.name, modules, lambda file: _read_json(self._extra_file(file), dict)) or self._of_family()
+        )
+
+    def _of_family(self) -> str | None:
+        """SapBERT and BioSyn take the first piece, and say so only in prose. A copy is known by what it came with."""
+        if any((self.folder / name).exists() for name in ("sparse_encoder.pk", "sparse_weight.pt")):  # BioSyn's own
+            return "cls"
+        card, place = self.folder / "README.md", self.folder.resolve()
+        titles = re.findall(r"(?m)^#+ .*", card.read_text("utf-8", "replace"))[:2] if card.is_file() else []
+        names = [self.label, place.parents[1].name if place.parent.name == "snapshots" else place.name]
+        for name in map(
+            str.lower, [*names, str(_read_json(self.folder / "config.json", dict).get("_name_or_path")), *titles]
+        ):
+            if "sapbert" in name or re.search("biosyn(?![a-z])", name):
+                return "mean" if re.search("mean.?token", name) else "cls"
+        return None
 
     def _extra_file(self, name: str) -> Path:
         """Where a file that few models have would be. For a Hugging Face model, it is fetched if need be."""

@@ -40,7 +40,7 @@ class Dictionary:
         self.entries = entries[["name", "concept", "frequency", "listed"]]
         codes, names = pd.factorize(entries["name"])
         self.names: list[str] = names.tolist()  # distinct and sorted
-        self._start = np.searchsorted(codes, np.arange(len(names) + 1))
+        self.start = np.searchsorted(codes, np.arange(len(names) + 1))  # of each name's entries
         self._priority = entries["priority"].to_numpy()
         self._concept: list[str] = entries["concept"].tolist()
         self._listed: list[bool] = entries["listed"].tolist()
@@ -71,14 +71,17 @@ class Dictionary:
     def load(cls, folder: Path) -> "Dictionary":
         return cls(pd.read_feather(folder / "entries.feather"))
 
+    def find(self, name: str) -> int:
+        """A name's place, or -1. It does without `position`, which takes long to make for a large vocabulary."""
+        at = bisect_left(self.names, name)
+        return at if at < len(self.names) and self.names[at] == name else -1
+
     def __contains__(self, name: object) -> bool:
-        """Without `position`, which takes long to make for a large vocabulary."""
-        at = bisect_left(self.names, str(name))
-        return self.names[at : at + 1] == [name]
+        return self.find(str(name)) >= 0
 
     @cached_property
     def key(self) -> str:
-        return fingerprint(self.names, self._concept, self._start.tolist(), self._priority.tolist())
+        return fingerprint(self.names, self._concept, self.start.tolist(), self._priority.tolist())
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -107,8 +110,8 @@ class Dictionary:
         while True:
             floor = np.partition(scores, -width)[-width] if width < len(scores) else -np.inf
             near = np.flatnonzero(scores >= floor)
-            first = self._start[names[near]]
-            sizes = self._start[names[near] + 1] - first
+            first = self.start[names[near]]
+            sizes = self.start[names[near] + 1] - first
             source = near.repeat(sizes)
             entries = (first - sizes.cumsum() + sizes).repeat(sizes) + np.arange(len(source))
             rounded = scores[source].astype(float).round(6)

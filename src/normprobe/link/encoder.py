@@ -72,6 +72,10 @@ class Encoder:
         self._splitter.encode_special_tokens = True  # a mention that reads "[SEP]" is only text
         self._own_forward = is_plain_bert(self.network.config)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._splitter.encode_special_tokens = True  # a pickled tokenizer forgets it
+
     @cached_property
     def pooling(self) -> str:
         return self.checkpoint.pooling(self._pooling)

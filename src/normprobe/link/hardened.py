@@ -1,236 +1,205 @@
-"""The hardened normalizer: repair the spelling, weigh sparse and dense evidence, split composites, and abstain."""
+"""The linker: it reads a mention, ranks its candidates under rules that keep meaning, and says how sure it is."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import exp
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit, softmax
 
-from normprobe.cache import recall
-from normprobe.errors import ModelError
-from normprobe.link.dictionary import Dictionary, join_parts
-from normprobe.link.encoder import Encoder
-from normprobe.link.hardware import Hardware
-from normprobe.link.lexical import CharacterIndex, Tfidf
-from normprobe.link.triplet import DenseSearch
-from normprobe.progress import progress
-from normprobe.protocols import Answer, Hit
-from normprobe.storage import checksums, fingerprint, read_record, refuse_damaged, saving_model, write_json
-from normprobe.text.names import Speller, canonical, split_composite
-
-FEATURES = (
-    *("sparse", "sparse_first", "words_covered", "words_needed", "numbers_differ"),
-    *("dense", "dense_first", "dense_mean"),
-    *("exact", "exact_uses", "concept_uses", "concept_names"),
+from normprobe.link.evidence import (
+    BY_DENSE,
+    BY_GRAMS,
+    BY_SPARSE,
+    CONTRADICTS,
+    EXACT,
+    FEATURES,
+    FEATURES_OF,
+    Candidates,
+    Evidence,
 )
-_ROMAN = {numeral: str(value) for value, numeral in enumerate(("i", "ii", "iii", "iv", "v", "vi", "vii", "viii"), 1)}
-FORMAT = 2  # the encoder's folder states its pooling; in format 1 it is always mean
-SETTINGS_FILE = "hardened.json"
+from normprobe.protocols import Answer, Hit
+from normprobe.text.meaning import contradict, meaning_of, shared_order, shared_symbols
+from normprobe.text.names import split_composite
+from normprobe.text.reading import read
+
 PARTS = ("spelling", "sparse", "dense", "priors", "composites")
 SIGNALS = (*FEATURES, "share", "corrected", "bias")  # the best candidate's features, and how it was found
-_FILES_WITHOUT_CHECKSUMS = (  # of a model that was saved without a list of its files
-    *("dictionary.parquet", "grams.json", "idf.npy", "postings.npz", "vectors.npy", "encoder/model.safetensors"),
-    *(f"encoder/{name}.json" for name in ("config", "modules", "tokenizer", "tokenizer_config", "1_Pooling/config")),
-)
-_FEATURES_OF = {
-    "sparse": ("sparse", "sparse_first", "words_covered", "words_needed", "numbers_differ"),
-    "dense": ("dense", "dense_first", "dense_mean"),
-    "priors": ("exact_uses", "concept_uses", "concept_names"),
-}
-
-
-class Candidates(NamedTuple):
-    concepts: list[str]
-    names: list[str]  # each concept's nearest name
-    features: np.ndarray  # (concepts, FEATURES)
-    found_by: dict[str, np.ndarray]  # for "sparse" and "dense", which concepts that search found
-
-
-def _stems(text: str) -> set[str]:
-    return {_ROMAN.get(word, word[:6]) for word in text.split()}
-
-
-def _numbers(text: str) -> set[str]:
-    return {*re.findall("[0-9]+", text), *(_ROMAN[word] for word in text.split() if word in _ROMAN)}
-
-
-class Evidence:
-    def __init__(self, sparse: Tfidf, dense: DenseSearch) -> None:
-        self.sparse, self.dense, self.dictionary = sparse, dense, sparse.dictionary
-        used = self.dictionary.entries.query("frequency > 0")
-        self._entry_uses = dict(zip(zip(used["name"], used["concept"], strict=True), used["frequency"], strict=True))
-        self._concept_uses = used.groupby("concept")["frequency"].sum().to_dict()
-        self._rows: dict[str, np.ndarray] = {}
-        self._known: dict[str, Candidates] = {}
-
-    @cached_property
-    def speller(self) -> Speller:
-        return Speller(self.dictionary.names)
-
-    def without(self, concepts: Iterable[str]) -> "Evidence":
-        hidden = set(concepts)
-        view = Evidence(self.sparse.without(hidden), self.dense.without(hidden))
-        by_concept = self.dictionary.names_by_concept
-        view.speller = Speller(name for concept, names in by_concept.items() if concept not in hidden for name in names)
-        return view
-
-    def _name_rows(self, concept: str) -> np.ndarray:
-        if concept not in self._rows:
-            names = self.sparse.dictionary.names_by_concept[concept]
-            self._rows[concept] = np.array([self.dictionary.position[name] for name in names])
-        return self._rows[concept]
-
-    def _weigh(self, text: str, vector: np.ndarray, by_dense: list[str]) -> Candidates:
-        overlaps = self.sparse.name_scores(text)
-        by_sparse = [hit.concept for hit in self.sparse.best_concepts(overlaps)]
-        concepts, stems, numbers = list(dict.fromkeys(by_sparse + by_dense)), _stems(text), _numbers(text)
-        own_row, names, rows = self.dictionary.position.get(text, -1), [], []
-        for concept in concepts:
-            at = self._name_rows(concept)
-            sparse, dense, exact = overlaps[at], self.dense.vectors[at] @ vector, own_row in at
-            names.append(text if exact else self.dictionary.names[at[(sparse + dense).argmax()]])
-            theirs = _stems(names[-1])
-            shared = len(stems & theirs)
-            uses = (self._entry_uses.get((text, concept), 0), self._concept_uses.get(concept, 0), len(at))
-            rows.append(
-                (sparse.max(), concept in by_sparse[:1], shared / max(1, len(stems)), shared / max(1, len(theirs)))
-                + (
-                    numbers != _numbers(names[-1]),
-                    dense.max(),
-                    concept in by_dense[:1],
-                    dense.mean(),
-                    exact,
-                    *np.log1p(uses),
-                )
-            )
-        found_by = {"sparse": np.isin(concepts, by_sparse), "dense": np.isin(concepts, by_dense)}
-        return Candidates(concepts, names, np.array(rows, dtype=float).reshape(-1, len(FEATURES)), found_by)
-
-    def _weigh_all(self, texts: list[str]) -> Iterator[Candidates]:
-        found = zip(texts, self.dense.embed(texts), self.dense.candidates(texts), strict=True)
-        for text, vector, hits in progress(found, "weighing candidates", len(texts)):
-            yield self._weigh(text, vector, [hit.concept for hit in hits])
-
-    def __call__(self, texts: Sequence[str]) -> list[Candidates]:
-        return recall(self._known, texts, self._weigh_all)
-
-
-def saved_files(folder: Path) -> set[str]:
-    """The files of the model that is saved in a folder, if there is one."""
-    notes = read_record(folder / SETTINGS_FILE)
-    return {SETTINGS_FILE, *notes.get("checksums", _FILES_WITHOUT_CHECKSUMS)} if notes else set()
+WEIGHTS = Path(__file__).with_name("weights.json")  # `make default-weights` fits them
+OF_A_NAME = 0.5  # the least score of a mention that reads as a name, and the highest threshold that is fitted
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What is fitted on dev. `off` names the parts that an ablation leaves out."""
+    """All that is fitted. A weight that is not listed is 0, and `off` names the parts that an ablation leaves out."""
 
-    off: Sequence[str] = ()
-    ranking: Sequence[float] = field(default_factory=lambda: [0.0] * len(FEATURES))  # a weight for each feature
-    confidence: Sequence[float] = ()  # a weight for each of SIGNALS
+    ranking: Mapping[str, float]  # by feature
+    confidence: Mapping[str, float]  # by signal
     threshold: float = 0.0
+    off: Sequence[str] = ()
+
+    @classmethod
+    def default(cls, with_encoder: bool) -> "Settings":
+        return cls(**json.loads(WEIGHTS.read_text())["with an encoder" if with_encoder else "without"])
+
+    @cached_property
+    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
+        ranking = np.array([self.ranking.get(name, 0.0) for name in FEATURES])
+        return ranking, np.array([self.confidence.get(name, 0.0) for name in SIGNALS])
+
+    @cached_property
+    def _rival(self) -> float:
+        parts = {"sparse": BY_GRAMS, "dense": FEATURES_OF["dense"]}
+        return (
+            sum(self.ranking.get(name, 0.0) for part, names in parts.items() if part not in self.off for name in names)
+            / 2
+        )
+
+    def usable(self, found: Candidates) -> Candidates:
+        """Without the candidates and features of the parts that are off."""
+        if FEATURES_OF.keys().isdisjoint(self.off):
+            return found
+        searches = BY_SPARSE * ("sparse" not in self.off) | BY_DENSE * ("dense" not in self.off)
+        found = Candidates(*(values[found.found_by & searches > 0] for values in found))
+        unused = {name for part in self.off for name in FEATURES_OF.get(part, ())}
+        return found._replace(features=found.features * [name not in unused for name in FEATURES])
+
+    def rank(self, found: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each candidate's tier and score, and their order. A name that reads as the text does is in the first tier."""
+        tiers = 4 * (found.found_by == 0) + 2 * found.features[:, CONTRADICTS] + 1 - found.features[:, EXACT]
+        scores = (found.features @ self._weights[0]).round(4)
+        return tiers, scores, np.lexsort((-scores, tiers))
+
+    def signals(
+        self, found: Candidates, tiers: np.ndarray, scores: np.ndarray, best: int, corrected: bool
+    ) -> np.ndarray:
+        """`share` is that of the best candidate's concept in a softmax over its tier and a rival.
+
+        The rival is half like the text. Without it, the only candidate in a small vocabulary would always look sure.
+        """
+        odds = np.exp(np.minimum(scores - scores[best], 0)) * (tiers == tiers[best])
+        share = odds[found.concepts == found.concepts[best]].sum() / (
+            odds.sum() + exp(min(50, self._rival - scores[best]))
+        )
+        return np.concatenate([found.features[best], (share, corrected, 1)])
+
+    def sureness(self, signals: np.ndarray) -> float:
+        """The fitted probability that the best candidate is right. It is 0 if the name contradicts the text."""
+        fitted = 0.0 if signals[CONTRADICTS] else 1 / (1 + exp(min(50, -signals @ self._weights[1])))
+        return max(fitted, OF_A_NAME) if signals[EXACT] and not signals[-2] else fitted
 
 
 class Reading(NamedTuple):
-    """One text's candidates, best first, with the evidence for trusting the best."""
-
-    candidates: Candidates
-    order: np.ndarray
-    shares: np.ndarray
-    signals: np.ndarray
+    text: str
+    corrected: bool
 
 
 @dataclass(frozen=True)
 class Hardened:
-    """The best hit's score is the fitted probability that it is right; under the threshold, the model abstains."""
+    """The best hit's score is the probability that it is right. Under the threshold, the linker abstains."""
 
     evidence: Evidence
-    settings: Settings = Settings()
+    settings: Settings
+    depth: int = 10  # concepts in an answer
 
     def without(self, concepts: Iterable[str]) -> "Hardened":
         return replace(self, evidence=self.evidence.without(concepts))
 
-    def _usable(self, found: Candidates) -> Candidates:
-        off = self.settings.off
-        if not set(off) & set(_FEATURES_OF):
-            return found
-        kept = np.flatnonzero(np.any([rows for search, rows in found.found_by.items() if search not in off], axis=0))
-        unused = np.isin(FEATURES, [name for part in off for name in _FEATURES_OF.get(part, ())])
-        concepts, names = ([values[at] for at in kept] for values in (found.concepts, found.names))
-        return Candidates(concepts, names, found.features[kept] * ~unused, {})
+    def with_threshold(self, threshold: float) -> "Hardened":
+        return replace(self, settings=replace(self.settings, threshold=threshold))
 
-    def read(self, mentions: Sequence[str]) -> list[Reading]:
-        names, written = self.evidence.dictionary.position, list(mentions)
-        texts = written
-        if "spelling" not in self.settings.off:
-            written = [mention if mention in names else canonical(mention) for mention in mentions]
-            texts = [self.evidence.speller.correct(text, names) for text in written]
-        readings = []
-        for before, text, found in zip(written, texts, map(self._usable, self.evidence(texts)), strict=True):
-            scores = (found.features @ self.settings.ranking).round(6)
-            order = np.argsort(-scores, kind="stable")
-            shares = softmax(scores[order]) if len(order) else scores
-            best = [*found.features[order[0]], shares[0]] if len(order) else [0.0] * (len(FEATURES) + 1)
-            readings.append(Reading(found, order, shares, np.array([*best, before != text, 1.0])))
-        return readings
+    def readings(self, mention: str) -> list[Reading]:
+        """As it is read and, if it holds an unknown word, with that word mended, unless that reverses its meaning."""
+        text = mended = read(mention)
+        if "spelling" not in self.settings.off and text.isascii():
+            mended = self.evidence.speller.correct(text, self.evidence.lexicon.dictionary)
+        is_mended = mended != text and not contradict(meaning_of(text), meaning_of(mended))
+        return [Reading(text, False), *[Reading(mended, True)] * is_mended]
 
-    def _answer(self, reading: Reading) -> Answer:
-        confidence, found = float(expit(reading.signals @ self.settings.confidence)), reading.candidates
-        hits = [
-            Hit(found.concepts[at], round(confidence * float(share / reading.shares[0]), 6), found.names[at])
-            for at, share in zip(reading.order[:10], reading.shares, strict=False)
-        ]
-        return Answer(hits, abstained=not hits or hits[0].score < self.settings.threshold)
+    def _settle_twins(
+        self, mention: str, text: str, found: Candidates, tiers: np.ndarray, scores: np.ndarray, order: list[int]
+    ) -> list[int]:
+        """Names with the same words are ordered by rule, and not by their scores, in the places that they hold."""
+        lexicon, entries, concepts = self.evidence.lexicon, found.entries.tolist(), found.concepts.tolist()
+        names = lexicon.name_of[found.entries].tolist()
+
+        def preference(at: int) -> tuple[object, ...]:
+            written, (uses, standard, kind) = lexicon.written[entries[at]], lexicon.standing[entries[at]].tolist()
+            is_used = uses > 0 and "priors" not in self.settings.off
+            return (
+                *(tiers[at], not (standard or is_used), -shared_symbols(mention, written)),
+                *(-shared_order(text, lexicon.dictionary.names[names[at]]), not is_used, -scores[at] * is_used),
+                *(kind, written != mention, written.casefold() != mention.casefold()),
+            )
+
+        twins: dict[frozenset[str], list[int]] = {}
+        for place, at in enumerate(order):
+            twins.setdefault(self.evidence.meaning(names[at]).words, []).append(place)
+        settled = order.copy()
+        for places in twins.values():
+            if len(places) > 1 and (places[0] == 0 or len({concepts[order[place]] for place in places}) > 1):
+                for place, at in zip(places, sorted((order[place] for place in places), key=preference), strict=True):
+                    settled[place] = at
+        return settled
+
+    def _answer(self, mention: str, reading: Reading, found: Candidates) -> Answer:
+        if not len((found := self.settings.usable(found)).entries):
+            return Answer([], abstained=True)
+        lexicon, (tiers, scores, order) = self.evidence.lexicon, self.settings.rank(found)
+        sure = self.settings.sureness(self.settings.signals(found, tiers, scores, order[0], reading.corrected))
+        fading = np.minimum.accumulate(
+            np.exp(scores[order] - scores[order[0]]) * (1 - found.features[order, CONTRADICTS])
+        )
+        settled = self._settle_twins(mention, reading.text, found, tiers, scores, order.tolist())
+        hits: dict[int, Hit] = {}
+        for concept, entry, score in zip(
+            found.concepts[settled].tolist(),
+            found.entries[settled].tolist(),
+            (sure * fading).round(6).tolist(),
+            strict=True,
+        ):
+            if concept not in hits and len(hits) < self.depth:
+                hits[concept] = Hit(lexicon.ids[concept], score, lexicon.written[entry])
+        return Answer(list(hits.values()), abstained=round(sure, 6) < self.settings.threshold)
+
+    def _whole_answers(self, mentions: Sequence[str]) -> dict[str, Answer]:
+        """Of each mention's surer reading."""
+        asked = [(mention, reading) for mention in dict.fromkeys(mentions) for reading in self.readings(mention)]
+        answers: dict[str, Answer] = {}
+        for (mention, reading), found in zip(asked, self.evidence([reading.text for _, reading in asked]), strict=True):
+            answer = self._answer(mention, reading, found)
+            answers[mention] = max(answers.get(mention, answer), answer, key=lambda each: each.best.score)
+        return answers
+
+    def _joined(self, parts: Sequence[Answer]) -> Answer:
+        """Each part's concept, the surest first, and then that part's other candidates."""
+        first, *rest = sorted(parts, key=lambda answer: -answer.best.score)
+        hits = {first.best.concept: first.best}
+        for answer in (answer for answer in rest if not answer.abstained):
+            hits.setdefault(answer.best.concept, answer.best)
+        others, least = tuple(hits)[1:], min(hit.score for hit in hits.values())
+        further = [hit._replace(score=min(hit.score, least)) for hit in first.hits if hit.concept not in hits]
+        return Answer([*hits.values(), *further][: max(self.depth, len(hits))], first.abstained, others)
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
-        """A composite that is not itself a name is split if each part is surer than the whole."""
-        names = self.evidence.dictionary.position
+        """A composite that is not itself a name is split, if each part is surer than the whole."""
+        split = {} if "composites" in self.settings.off else {mention: split_composite(mention) for mention in mentions}
         split = {
-            mention: split_composite(mention.lower())
-            for mention in mentions
-            if "composites" not in self.settings.off and canonical(mention) not in names
+            whole: parts for whole, parts in split.items() if len(parts) > 1 and not self.evidence.is_name(read(whole))
         }
-        split = {mention: parts for mention, parts in split.items() if len(parts) > 1}
-        texts = list(dict.fromkeys([*mentions, *(part for parts in split.values() for part in parts)]))
-        answers = dict(zip(texts, map(self._answer, self.read(texts)), strict=True))
-        for mention, parts in split.items():
-            if min(answers[part].best.score for part in parts) > answers[mention].best.score:
-                answers[mention] = join_parts([answers[part] for part in parts])
-        return [answers[mention] for mention in mentions]
+        answers = self._whole_answers([*mentions, *(part for parts in split.values() for part in parts)])
+        joined = {
+            whole: self._joined([answers[part] for part in parts])
+            for whole, parts in split.items()
+            if min(answers[part].best.score for part in parts) > answers[whole].best.score
+        }
+        return [joined.get(mention) or answers[mention] for mention in mentions]
 
     def save(self, folder: str | Path, force: bool = False) -> None:
-        """Everything needed to answer, the dictionary included. Only an earlier saved model is replaced."""
-        folder, dense = Path(folder).expanduser(), self.evidence.dense
-        with saving_model(folder, saved_files(folder), force) as scratch:
-            dense.encoder.save(scratch / "encoder")
-            self.evidence.sparse.index.save(scratch)
-            self.evidence.dictionary.entries.to_parquet(scratch / "dictionary.parquet")
-            np.save(scratch / "vectors.npy", dense.vectors)
-            notes = {"format": FORMAT, "max_pieces": dense.encoder.max_pieces, "settings": asdict(self.settings)}
-            notes["checksums"] = checksums(scratch)
-            write_json(scratch / SETTINGS_FILE, notes | {"checksum": fingerprint(notes)})
+        """Everything needed to answer, the names included. Only an earlier saved model is replaced."""
+        from normprobe.link.saved import save_hardened
 
-    @classmethod
-    def load(cls, folder: str | Path, hardware: Hardware | None = None) -> "Hardened":
-        folder = Path(folder)
-        try:
-            notes = json.loads((folder / SETTINGS_FILE).read_text())
-            if notes["format"] not in (1, FORMAT):
-                raise ValueError(f"it has format {notes['format']}, and this release reads formats 1 and {FORMAT}")
-            if (own := notes.pop("checksum", None)) and own != fingerprint(notes):
-                raise ValueError(f"{SETTINGS_FILE} is not as it was saved")
-            refuse_damaged(folder, notes.get("checksums", {}))
-            names = Dictionary(pd.read_parquet(folder / "dictionary.parquet"))
-            sparse, vectors = Tfidf(names, index=CharacterIndex.load(folder)), np.load(folder / "vectors.npy")
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise ModelError(f"{folder} is not a whole saved model: {error}") from None
-        pooling = "mean" if notes["format"] == 1 else "auto"
-        dense = DenseSearch(Encoder(folder / "encoder", None, hardware, notes["max_pieces"], pooling), names, vectors)
-        return cls(Evidence(sparse, dense), Settings(**notes["settings"]))
+        save_hardened(self, Path(folder).expanduser(), force)

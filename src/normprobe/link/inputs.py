@@ -2,58 +2,39 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from normprobe.cache import Cache, default_cache, key_of
+from normprobe.cache import cached, key_of
 from normprobe.errors import InputError, ParameterError, noting, warn
 from normprobe.files.columns import Cursor, Layout
 from normprobe.files.concepts import MESH_FILES, READERS, read_vocabulary
 from normprobe.files.mentions import Mention, Mentions, Source, name_of, read_mentions, stream_mentions, with_gold
 from normprobe.files.textfile import MAX_BYTES, InputFile
-from normprobe.files.vocabulary import Concept, KnownIds, Vocabulary
+from normprobe.files.vocabulary import Concept, Details, KnownIds, Vocabulary, from_record
 from normprobe.link.dictionary import Dictionary, both_forms
 from normprobe.link.lexical import CharacterIndex
+from normprobe.link.lexicon import Lexicon, listed_names, with_mentions
 from normprobe.link.saved import is_saved_model
 from normprobe.link.shortlist import ShortlistTfidf
 from normprobe.storage import file_sha256, fingerprint
 from normprobe.text.corpus import COLUMNS, Corpus
 from normprobe.text.names import Preprocessing, search_form
 
-T = TypeVar("T")
 CHOICES = {
     "format": ("table", "xlsx", "jsonl", "lines", "pubtator", "bioc", "concept"),
     "vocabulary_format": ("table", "xlsx", "jsonl", *READERS),
     "pooling": ("auto", "mean", "cls"),
     "domain": ("disease", "chemical"),
 }
+Several: TypeAlias = str | Sequence[str] | None
 Concepts: TypeAlias = Source | Vocabulary | Mapping[str, str | Iterable[str]]  # a mapping is from id to names
-
-
-def cached(
-    part: str, key: str | None, make: Callable[[], T], save: Callable[[T, Path], None], load: Callable[[Path], T]
-) -> T:
-    """What `make` gives. Without a key, or with a cache that cannot be written, it is made each time."""
-    made: list[T] = []
-
-    def build(folder: Path) -> None:
-        made.append(make())
-        save(made[0], folder)
-
-    if key:
-        with suppress(OSError):
-            folder = Cache(default_cache()).folder("vocabularies", f"{key}-{part}", build)
-            if not made:
-                return load(folder)
-    return made[0] if made else make()
 
 
 class _StoredVocabulary(Vocabulary):
@@ -61,6 +42,7 @@ class _StoredVocabulary(Vocabulary):
 
     def __init__(self, folder: Path) -> None:
         super().__init__([])
+        self._stored: dict[str, Details] = {}
         ids, *lines = (folder / "concepts.jsonl").read_text().splitlines()
         self._lines = dict(zip(json.loads(ids), lines, strict=True))
 
@@ -75,8 +57,11 @@ class _StoredVocabulary(Vocabulary):
 
     def __getitem__(self, id_: str) -> Concept:
         if id_ not in self._concepts:
-            self._concepts[id_] = Concept(id_, *map(tuple, json.loads(self._lines[id_])))
+            self._concepts[id_], self._stored[id_] = from_record(id_, json.loads(self._lines[id_]))
         return self._concepts[id_]
+
+    def details(self, id_: str) -> Details:
+        return self._stored[self[id_].id] if id_ in self else super().details(id_)
 
 
 class Reading(NamedTuple):
@@ -112,7 +97,9 @@ def cached_vocabulary(source: object, options: object, read: Callable[[], Vocabu
             raise OSError(f"{name} changed while it was read")
         with (folder / "concepts.jsonl").open("w") as stream:
             print(json.dumps([concept.id for concept in reading.vocabulary]), file=stream)
-            stream.writelines(json.dumps(concept[1:]) + "\n" for concept in reading.vocabulary)
+            stream.writelines(
+                json.dumps(reading.vocabulary.record(concept.id)) + "\n" for concept in reading.vocabulary
+            )
         (folder / "warnings.json").write_text(json.dumps([name, notes]))
 
     def load(folder: Path) -> Reading:
@@ -123,20 +110,6 @@ def cached_vocabulary(source: object, options: object, read: Callable[[], Vocabu
         return Reading(vocabulary, key)
 
     return cached("concepts", key, make, save, load)
-
-
-def save_index(index: CharacterIndex, folder: Path) -> None:
-    """As plain arrays, which unlike a saved model's archive can be mapped into memory."""
-    (folder / "grams.json").write_text(json.dumps([index.grams, index.postings.shape]))
-    np.save(folder / "idf.npy", index.idf)
-    for part in ("data", "indices", "indptr"):
-        np.save(folder / f"{part}.npy", getattr(index.postings, part))
-
-
-def load_index(folder: Path) -> CharacterIndex:
-    grams, shape = json.loads((folder / "grams.json").read_text())
-    parts = (np.asarray(np.load(folder / f"{part}.npy", mmap_mode="r")) for part in ("data", "indices", "indptr"))
-    return CharacterIndex(grams, np.load(folder / "idf.npy"), sparse.csc_matrix(tuple(parts), tuple(shape)))
 
 
 def describe(source: object) -> str | None:
@@ -156,7 +129,11 @@ class Inputs:
     mentions: Mentions
     vocabulary: Concepts
     train: Source | None = None
+    encoder: str | Path | None = None
     pooling: str = "auto"
+    branch: Several = None
+    concept_type: Several = None
+    source: Several = None
     domain: str = "disease"
     type: str | None = None
     abbreviations: bool = True
@@ -167,6 +144,7 @@ class Inputs:
     header: bool = True
     mention_column: str | None = None
     id_column: str | None = None
+    context_column: str | None = None
     vocabulary_format: str | None = None
     vocabulary_encoding: str | None = None
     vocabulary_separator: str | None = None
@@ -174,9 +152,11 @@ class Inputs:
     vocabulary_header: bool = True
     vocabulary_id_column: str | None = None
     vocabulary_name_column: str | None = None
-    vocabulary_synonym_column: str | None = None
+    vocabulary_synonym_column: Several = None
     vocabulary_parent_column: str | None = None
     vocabulary_alternate_column: str | None = None
+    vocabulary_type_column: str | None = None
+    vocabulary_source_column: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -197,11 +177,13 @@ class Inputs:
         return layout, self.mention_column, self.id_column, self.type, self.abbreviations
 
     def stream(self) -> Iterator[Mention]:
-        return stream_mentions(self.mentions, *self._how_to_read(self.cursor))
+        return stream_mentions(self.mentions, *self._how_to_read(self.cursor), context_column=self.context_column)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        return read_mentions(self.mentions, *self._how_to_read(self.cursor), wants_gold=True)
+        return read_mentions(
+            self.mentions, *self._how_to_read(self.cursor), wants_gold=True, context_column=self.context_column
+        )
 
     @cached_property
     def labelled_rows(self) -> pd.DataFrame:
@@ -235,6 +217,8 @@ class Inputs:
             synonyms=self.vocabulary_synonym_column,
             parents=self.vocabulary_parent_column,
             alternates=self.vocabulary_alternate_column,
+            types=self.vocabulary_type_column,
+            sources=self.vocabulary_source_column,
         )
 
     @cached_property
@@ -251,6 +235,20 @@ class Inputs:
         return KnownIds(self.concepts)
 
     @cached_property
+    def allowed(self) -> set[str] | None:
+        """The concepts that may be answers. None if any may."""
+        wanted = [
+            [each] if isinstance(each, str) else list(each or ())
+            for each in (self.branch, self.concept_type, self.source)
+        ]
+        return self.concepts.within(*wanted) if any(wanted) else None
+
+    @cached_property
+    def _searched(self) -> Vocabulary:
+        concepts = self.concepts
+        return concepts if self.allowed is None else concepts.with_concepts(map(concepts.__getitem__, self.allowed))
+
+    @cached_property
     def training(self) -> pd.DataFrame:
         """The training mentions that have a concept, as written."""
         if self.train is None:
@@ -260,6 +258,10 @@ class Inputs:
         rows = with_gold(read_mentions(self.train, *how), self.ids, name, how[0], self.id_column)
         if not (rows["gold"] != "").any():
             raise InputError(name, None, "training mentions need gold ids; name their column with --id-column")
+        if (allowed := self.allowed) is not None:
+            rows["gold"] = [
+                "|".join(filter(allowed.__contains__, self.concepts.concepts_of(gold))) for gold in rows["gold"]
+            ]
         return rows[rows["gold"] != ""].assign(document="")[COLUMNS]
 
     @cached_property
@@ -273,11 +275,12 @@ class Inputs:
 
     @cached_property
     def _dictionary_key(self) -> str | None:
-        return self._reading.key and fingerprint(self._reading.key, self.training.to_numpy().tolist())
+        given = self.training.to_numpy().tolist(), self.branch, self.concept_type, self.source
+        return self._reading.key and fingerprint(self._reading.key, *given)
 
     def _build_dictionary(self) -> Dictionary:
         training = self.training.assign(text=self.training["text"].map(search_form))
-        return Dictionary.build(self.concepts, search_form, both_forms(training, search_form))
+        return Dictionary.build(self._searched, search_form, both_forms(training, search_form))
 
     @cached_property
     def dictionary(self) -> Dictionary:
@@ -286,7 +289,16 @@ class Inputs:
     @cached_property
     def tfidf(self) -> ShortlistTfidf:
         fit = partial(CharacterIndex.fit, self.dictionary.names)
-        return ShortlistTfidf(self.dictionary, cached("index", self._dictionary_key, fit, save_index, load_index))
+        return ShortlistTfidf(
+            self.dictionary, cached("index", self._dictionary_key, fit, CharacterIndex.save, CharacterIndex.load)
+        )
+
+    def _build_lexicon(self) -> Lexicon:
+        return Lexicon.build(with_mentions(listed_names(self._searched), both_forms(self.training, str), self.concepts))
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return cached("lexicon", self._dictionary_key, self._build_lexicon, Lexicon.save, Lexicon.load)
 
     def corpus(self) -> tuple[Corpus, pd.DataFrame]:
         """The corpus of labelled mentions, and the distinct mentions to perturb: linked ones, then unlabelled ones."""

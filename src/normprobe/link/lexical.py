@@ -6,10 +6,10 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, count
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,7 @@ from normprobe.progress import progress
 from normprobe.protocols import Answer, Hit, Pair
 
 ROWS_AT_ONCE = 4096
+Matrix = TypeVar("Matrix", sparse.csr_matrix, sparse.csc_matrix)
 
 
 class Retriever:
@@ -97,18 +98,30 @@ def _counts(rows: Iterable[Sequence[str]]) -> tuple[sparse.csr_matrix, list[str]
         items.extend(map(number.__getitem__, row))
         starts.append(len(items))
     distinct = sorted(number)
-    columns = np.argsort([number[item] for item in distinct]).astype(np.int32)[np.asarray(items)]
+    columns = np.argsort([number[item] for item in distinct]).astype(np.int32)[np.asarray(items, np.int32)]
     counts = sparse.csr_matrix((np.ones(len(items), np.float32), columns, starts), (len(starts) - 1, len(distinct)))
     return counts, distinct
 
 
-def _to_unit_length(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+def to_unit_length(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
     """In place. The sums are in float64, as scikit-learn's are, so the two agree to the last bit."""
     for start in range(0, matrix.shape[0], ROWS_AT_ONCE):
         bounds = matrix.indptr[start : start + ROWS_AT_ONCE + 1]
         values, rows = matrix.data[bounds[0] : bounds[-1]], np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         values /= np.sqrt(np.bincount(rows, values * values))[rows]
     return matrix
+
+
+def save_matrix(folder: Path, matrix: sparse.csr_matrix | sparse.csc_matrix) -> None:
+    """As plain arrays, which unlike an archive can be mapped into memory."""
+    folder.mkdir()
+    for part in ("data", "indices", "indptr", "shape"):
+        np.save(folder / f"{part}.npy", getattr(matrix, part))
+
+
+def load_matrix(folder: Path, kind: type[Matrix]) -> Matrix:
+    parts = (np.asarray(np.load(folder / f"{part}.npy", mmap_mode="r")) for part in ("data", "indices", "indptr"))
+    return kind(tuple(parts), tuple(np.load(folder / "shape.npy")))
 
 
 class CharacterIndex:
@@ -126,7 +139,12 @@ class CharacterIndex:
         counts = words_of_texts @ grams_of_words
         idf = np.log((1 + len(texts)) / (1 + np.bincount(counts.indices))).astype(np.float32) + 1
         counts.data *= idf[counts.indices]
-        return cls(grams, idf, _to_unit_length(counts).tocsc())
+        return cls(grams, idf, to_unit_length(counts).tocsc())
+
+    @cached_property
+    def rows(self) -> sparse.csr_matrix:
+        """A second copy, stored by text."""
+        return self.postings.tocsr()
 
     def weights(self, text: str) -> tuple[list[int], np.ndarray]:
         """The columns of a text's known grams, in order, and the count of each times its IDF."""
@@ -138,7 +156,16 @@ class CharacterIndex:
         rows = sparse.lil_matrix((len(texts), len(self.grams)), dtype=np.float32)
         for at, (columns, weights) in enumerate(map(self.weights, texts)):
             rows.rows[at], rows.data[at] = columns, weights.tolist()
-        return _to_unit_length(rows.tocsr())
+        return to_unit_length(rows.tocsr())
+
+    def whole_vectors(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        """Grams that no indexed text has count toward the length, as the rarest would, so a strange text is short."""
+        counts, grams = _counts(list(chain.from_iterable(map(_grams, text.split()))) for text in texts)
+        counts.sum_duplicates()
+        columns = np.array([self._column.get(gram, -1) for gram in grams], int)[counts.indices]
+        counts.data *= np.where(columns < 0, np.log(1 + self.postings.shape[0]) + 1, self.idf[columns])
+        values = to_unit_length(counts).data * (columns >= 0)
+        return sparse.csr_matrix((values, columns.clip(0), counts.indptr), (len(texts), len(self.grams)))
 
     def cosines(self, text: str) -> np.ndarray:
         """Against every indexed text. One query at a time, so memory does not grow with the batch."""
@@ -148,12 +175,12 @@ class CharacterIndex:
     def save(self, folder: Path) -> None:
         (folder / "grams.json").write_text(json.dumps(self.grams))
         np.save(folder / "idf.npy", self.idf)
-        sparse.save_npz(folder / "postings.npz", self.postings, compressed=False)
+        save_matrix(folder / "postings", self.postings)
 
     @classmethod
     def load(cls, folder: Path) -> "CharacterIndex":
         grams = json.loads((folder / "grams.json").read_text())
-        return cls(grams, np.load(folder / "idf.npy"), sparse.load_npz(folder / "postings.npz"))
+        return cls(grams, np.load(folder / "idf.npy"), load_matrix(folder / "postings", sparse.csc_matrix))
 
 
 class Tfidf(Retriever):

@@ -13,10 +13,12 @@ from types import SimpleNamespace
 from typing import TypeAlias, cast
 
 from normprobe.cache import Cache, default_cache
-from normprobe.errors import ModelError, warn
+from normprobe.errors import ModelError, ParameterError, warn
 from normprobe.files.vocabulary import Vocabulary
 from normprobe.link.answers import DEPTH, Model
-from normprobe.link.checkpoints import find_checkpoint
+from normprobe.link.checkpoints import Checkpoint, find_checkpoint
+from normprobe.link.evidence import PIECES, Evidence, dense_over
+from normprobe.link.hardened import Hardened, Settings
 from normprobe.link.inputs import Inputs
 from normprobe.link.lexical import MATCHERS, Retriever, words
 from normprobe.link.saved import differences, is_saved_model, load_hardened
@@ -26,8 +28,7 @@ from normprobe.text.names import search_form
 
 _SIMPLE = re.compile(r"[A-Za-z0-9]+(?:[ -][A-Za-z0-9]+)*")
 _CALLABLE = re.compile(r"(.+\.py|[\w.]+):([\w.]+)")
-BASELINE = "tfidf"
-ENCODER_PIECES = 32
+BASELINE, LINKER = "tfidf", "linker"
 Spec: TypeAlias = str | Path | Model  # a built-in model's name, an encoder, a saved model, module:function, or a model
 
 
@@ -108,12 +109,32 @@ def label_of(spec: Spec) -> str:
     return Path(spec).name if isinstance(spec, str | Path) else getattr(spec, "__name__", type(spec).__name__)
 
 
-def _saved(spec: str, inputs: Inputs) -> Normalizer:
-    model = load_hardened(Path(spec).expanduser())
-    if found := differences(model.evidence.dictionary, inputs.ids):
+def note_pooling(checkpoint: Checkpoint, pooling: str) -> None:
+    """A wrong pooling gives wrong vectors and no error, so a guess is said."""
+    if pooling == "auto" and checkpoint.pooling_is_guessed:
+        warn(f"{checkpoint.name} does not state its pooling, so mean is a guess; --pooling mean or cls settles it")
+
+
+def _saved(spec: str, inputs: Inputs, depth: int) -> Hardened:
+    model = load_hardened(spec)
+    if found := differences(lexicon := model.evidence.lexicon, inputs.ids):
         cause = f"{spec} answers from the vocabulary that it was saved with, and the one given is different"
         warn(f"{cause}: {'; '.join(found)}. `normprobe train` makes a model for the one given")
-    return model
+    model = Hardened(Evidence(lexicon, model.evidence.dense, depth), model.settings, depth)
+    if (allowed := inputs.allowed) is None:
+        return model
+    return model.without(id_ for id_ in lexicon.ids if inputs.ids.answer(id_) not in allowed)
+
+
+def _linker(inputs: Inputs, depth: int) -> Hardened:
+    """With the weights that it ships with."""
+    dense = None
+    if inputs.encoder is not None:
+        if (checkpoint := find_checkpoint(inputs.encoder)).classifier_outputs:
+            raise ModelError(f"{checkpoint.name} scores pairs and gives no vectors; give it as the model instead")
+        note_pooling(checkpoint, inputs.pooling)
+        dense = dense_over(inputs.lexicon, checkpoint, inputs.pooling, Cache(default_cache()))
+    return Hardened(Evidence(inputs.lexicon, dense, depth), Settings.default(dense is not None), depth)
 
 
 def _built_in(spec: str, inputs: Inputs) -> Normalizer:
@@ -123,14 +144,15 @@ def _built_in(spec: str, inputs: Inputs) -> Normalizer:
     try:
         checkpoint = find_checkpoint(spec)
     except ModelError as error:
-        raise ModelError(f"{error}. Other models are exact, bm25, tfidf and module:function") from None
+        raise ModelError(f"{error}. Other models are linker, exact, bm25, tfidf and module:function") from None
     from normprobe.link.encoder import Encoder
     from normprobe.link.ranker import load_ranker
     from normprobe.link.triplet import dense_search
 
     if checkpoint.classifier_outputs:
         return load_ranker(checkpoint, inputs.tfidf, None, None)
-    encoder = Encoder(checkpoint, None, None, ENCODER_PIECES, inputs.pooling)
+    note_pooling(checkpoint, inputs.pooling)
+    encoder = Encoder(checkpoint, None, None, PIECES, inputs.pooling)
     return dense_search(encoder, inputs.dictionary, Cache(default_cache()))
 
 
@@ -141,10 +163,20 @@ def build_model(spec: Spec, inputs: Inputs, depth: int = DEPTH) -> Model:
         if not isinstance(model, Normalizer) and not callable(model):
             raise ModelError(f"{model!r} is neither callable nor an object with a `normalize` method")
         return model
-    is_saved = spec not in MATCHERS and is_saved_model(spec)
-    model = (_saved if is_saved else _built_in)(str(spec), inputs)
-    if isinstance(model, Retriever):
-        model.k = depth
+    if spec == LINKER:
+        return _linker(inputs, depth)
+    if spec not in MATCHERS and is_saved_model(spec):
+        return _saved(str(spec), inputs, depth)
+    if isinstance(built := _built_in(str(spec), inputs), Retriever):
+        built.k = depth
     elif depth > DEPTH:
         warn(f"{spec} ranks at most {DEPTH} concepts for a mention; string matchers and encoders rank more")
-    return model if is_saved else BuiltIn(model, inputs.dictionary, inputs.concepts, inputs.training_names)
+    return BuiltIn(built, inputs.dictionary, inputs.concepts, inputs.training_names)
+
+
+def check_encoder(inputs: Inputs, specs: Sequence[Spec]) -> None:
+    """An option that no model would read is refused."""
+    if inputs.encoder is not None and LINKER not in specs:
+        raise ParameterError(
+            f"encoder: only the model `{LINKER}` takes one; to search by an encoder alone, give it as the model"
+        )

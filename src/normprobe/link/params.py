@@ -64,9 +64,11 @@ class Params(BaseModel):
     triplet_chunk: Count = option(384, "Names whose activations are held at once; it does not change the mining")
     triplet_names: int = option(0, "Names sampled for each epoch; 0 is all", ge=0)
     probe_items: int = option(500, "Most mentions in a generated probe set, such as word_salad", ge=10)
-    hardened_epochs: Count = option(2, "Of tuning the triplet encoder on mentions and their variants")
+    hardened_epochs: Count = option(2, "Of tuning the linker's encoder, which is kept only if dev gains")
     hardened_rate: Rate = option(1e-4, "Its peak learning rate; scaled for chemical_encoder as chemical_rate is")
-    false_rejection: float = option(0.05, "Share of dev mentions that the hardened model may reject", ge=0, lt=1)
+    false_rejection: Annotated[float, Field(ge=0, lt=1)] | None = option(
+        None, "Share of mentions that the trained linker withholds; else as many as cost a quarter of a point"
+    )
 
     @field_validator("*", mode="before")
     @classmethod
@@ -83,7 +85,7 @@ class Params(BaseModel):
             return None
         if isinstance(value, Path):
             return str(value)
-        if wanted in (bool, int, float):
+        if wanted in (bool, int, float) or info.field_name == "false_rejection":
             return parse_value(value) if isinstance(value, str) else value
         return str(value) if type(value) is int else value
 

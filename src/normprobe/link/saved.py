@@ -1,4 +1,7 @@
-"""The folder that `normprobe train` writes: a saved hardened model, its vocabulary as written, and a record of both."""
+"""A saved linker, and the folder that `normprobe train` writes, which adds its vocabulary and a record.
+
+Names are stored as they were written and are read again on opening, so a folder outlives any change in the reading.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,26 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+import pandas as pd
+
+from normprobe.cache import cached, key_of
 from normprobe.errors import ModelError, ParameterError
-from normprobe.files.vocabulary import Concept, KnownIds, Vocabulary
+from normprobe.files.vocabulary import MENTION, SYNONYM, KnownIds, Vocabulary, from_record
 from normprobe.link.dictionary import Dictionary
+from normprobe.link.evidence import Evidence
+from normprobe.link.hardened import Hardened, Settings
+from normprobe.link.lexicon import COLUMNS, Lexicon, listed_names, with_readings
 from normprobe.storage import (
     check_model_folder,
+    checksums,
     file_sha256,
     files_in,
+    fingerprint,
     read_record,
     refuse_damaged,
     saving_model,
@@ -23,25 +36,81 @@ from normprobe.storage import (
     write_text,
 )
 from normprobe.text.names import Preprocessing, canonical
+from normprobe.text.reading import read
 
 if TYPE_CHECKING:
-    from normprobe.link.hardened import Hardened
+    from normprobe.link.hardware import Hardware
 
-FORMAT = 1  # of RECORD and VOCABULARY. The model's own files have a version of their own
-RECORD, VOCABULARY = "trained.json", "vocabulary.json"
+MODEL_FORMAT = 3  # 1 and 2 hold names without case or signs, and weights of other features; 1 is always mean-pooled
+FORMAT = 2  # of RECORD and VOCABULARY. In 1, concepts have no details
+SETTINGS, RECORD, VOCABULARY = "hardened.json", "trained.json", "vocabulary.json"
+_FILES_WITHOUT_CHECKSUMS = (  # of a model that was saved without a list of its files
+    *("dictionary.parquet", "grams.json", "idf.npy", "postings.npz", "vectors.npy", "encoder/model.safetensors"),
+    *(f"encoder/{name}.json" for name in ("config", "modules", "tokenizer", "tokenizer_config", "1_Pooling/config")),
+)
 T = TypeVar("T")
 
 
-def load_hardened(folder: str | Path) -> Hardened:
-    """A saved hardened normalizer, with `normalize(mentions)` and `save(folder)`."""
-    from normprobe.link.hardened import Hardened
+def save_hardened(model: Hardened, folder: Path, force: bool) -> None:
+    earlier = read_record(folder / SETTINGS)
+    ours = {SETTINGS, *earlier.get("checksums", _FILES_WITHOUT_CHECKSUMS)} if earlier else set()
+    with saving_model(folder, ours, force) as scratch:
+        scratch.mkdir(exist_ok=True)
+        model.evidence.lexicon.entries[[*COLUMNS, "name"]].to_parquet(scratch / "dictionary.parquet")
+        notes: dict[str, object] = {"format": MODEL_FORMAT, "settings": asdict(model.settings)}
+        if dense := model.evidence.dense:
+            dense.encoder.save(scratch / "encoder")
+            np.save(scratch / "vectors.npy", dense.vectors)  # of the distinct `name`s, in order
+            notes["max_pieces"] = dense.encoder.max_pieces
+        notes["checksums"] = checksums(scratch)
+        write_json(scratch / SETTINGS, notes | {"checksum": fingerprint(notes)})
 
-    return Hardened.load(folder)
+
+def _migrated(stored: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """The names of format 1 or 2. If `train` wrote the folder, its vocabulary has them with their case and signs."""
+    stored = stored.assign(written=stored["name"], standard=True)
+    mentions = with_readings(stored.assign(kind=MENTION, uses=stored["frequency"]).query("uses > 0")[COLUMNS])
+    if _trained(folder):
+        return pd.concat([listed_names(vocabulary_for(folder, None)), mentions], ignore_index=True)
+    listed = with_readings(stored[stored["listed"]].assign(kind=SYNONYM, uses=0)[COLUMNS])
+    return pd.concat([listed, mentions], ignore_index=True)
+
+
+def load_hardened(folder: str | Path, hardware: Hardware | None = None) -> Hardened:
+    """A saved linker, with `normalize(mentions)` and `save(folder)`."""
+    folder = Path(folder).expanduser()
+    try:
+        notes = json.loads((folder / SETTINGS).read_text())
+        if notes["format"] not in range(1, MODEL_FORMAT + 1):
+            raise ValueError(f"it has format {notes['format']}, and this release reads formats 1 to {MODEL_FORMAT}")
+        if (own := notes.pop("checksum", None)) and own != fingerprint(notes):
+            raise ValueError(f"{SETTINGS} is not as it was saved")
+        refuse_damaged(folder, notes.get("checksums", {}))
+        stored, is_current = pd.read_parquet(folder / "dictionary.parquet"), notes["format"] == MODEL_FORMAT
+        vectors = np.load(folder / "vectors.npy") if "max_pieces" in notes else None
+        settings = Settings(**notes["settings"]) if is_current else Settings.default(with_encoder=True)
+    except (OSError, ValueError, KeyError, EOFError) as error:
+        raise ModelError(f"{folder} is not a whole saved model: {error}") from None
+
+    def build() -> Lexicon:
+        return Lexicon.build(with_readings(stored[COLUMNS]) if is_current else _migrated(stored, folder))
+
+    key = key_of(Lexicon, notes["checksums"]["dictionary.parquet"]) if is_current else None
+    lexicon = cached("lexicon", key, build, Lexicon.save, Lexicon.load)
+    if vectors is None:
+        return Hardened(Evidence(lexicon), settings)
+    from normprobe.link.encoder import Encoder
+    from normprobe.link.triplet import DenseSearch
+
+    encoder = Encoder(
+        folder / "encoder", None, hardware, notes["max_pieces"], "mean" if notes["format"] == 1 else "auto"
+    )
+    embedded = Dictionary(stored.assign(frequency=0, listed=True, priority=0))
+    return Hardened(Evidence(lexicon, DenseSearch(encoder, embedded, vectors).over(lexicon.dictionary)), settings)
 
 
 def is_saved_model(source: object) -> bool:
-    """Without loading torch."""
-    return isinstance(source, str | Path) and os.path.isfile(Path(source).expanduser() / "hardened.json")
+    return isinstance(source, str | Path) and os.path.isfile(Path(source).expanduser() / SETTINGS)
 
 
 @contextmanager
@@ -49,8 +118,10 @@ def _reading(folder: Path) -> Iterator[dict[str, Any]]:
     """The record. Whatever is missing or misshapen, in it or in what the block reads, is reported as damage."""
     try:
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        if record["format"] != FORMAT:
-            raise ModelError(f"{folder / RECORD} has format {record['format']}, and this release reads format {FORMAT}")
+        if record["format"] not in range(1, FORMAT + 1):
+            raise ModelError(
+                f"{folder / RECORD} has format {record['format']}, and this release reads formats 1 to {FORMAT}"
+            )
         yield record
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ModelError(f"{folder} is not a whole saved model: {error!r}") from None
@@ -71,8 +142,10 @@ def vocabulary_for(model: object, given: T | None) -> T | Vocabulary:
         raise ParameterError(f"{cause}a vocabulary is needed; give it with --vocabulary")
     with _reading(folder) as record:
         refuse_damaged(folder, record.get("checksums", {}))
-        concepts = json.loads((folder / VOCABULARY).read_text(encoding="utf-8"))
-        return Vocabulary(Concept(id_, *map(tuple, fields)) for id_, *fields in concepts)
+        stored = [
+            from_record(id_, rest) for id_, *rest in json.loads((folder / VOCABULARY).read_text(encoding="utf-8"))
+        ]
+        return Vocabulary((concept for concept, _ in stored), details={concept.id: own for concept, own in stored})
 
 
 def mentions_learnt(model: object) -> int:
@@ -83,19 +156,20 @@ def mentions_learnt(model: object) -> int:
         return int(record["mentions"])
 
 
-def differences(dictionary: Dictionary, ids: KnownIds) -> list[str]:
-    """How a vocabulary differs from the one that a saved model's dictionary was built on. Empty if it does not."""
+def differences(lexicon: Lexicon, ids: KnownIds) -> list[str]:
+    """How a vocabulary differs from the one that a saved model was built on. Empty if it does not."""
     vocabulary, plain = ids.vocabulary, Preprocessing()
-    spelt = {id_: ids.answer(id_) for id_ in dictionary.names_by_concept}  # `MESH:D1` is not another concept than `D1`
-    known: dict[str, list[str]] = {}
-    for id_, own in dictionary.names_by_concept.items():
-        known.setdefault(spelt[id_], []).extend(own)
-    listed = dictionary.entries["concept"][dictionary.entries["listed"]].unique().tolist()
+    spelt = {id_: ids.answer(id_) for id_ in lexicon.ids}  # `MESH:D1` is not another concept than `D1`
+    known: dict[str, set[str]] = {}
+    for id_, written in zip(lexicon.entries["concept"].tolist(), lexicon.written, strict=True):
+        known.setdefault(spelt[id_], set()).add(written)
+    listed = lexicon.entries["concept"][lexicon.entries["listed"]].unique().tolist()
     names = ((name, known[concept.id]) for concept in vocabulary if concept.id in known for name in concept.names)
+    others = ((name, {read(plain(each)) for each in own}) for name, own in names if name not in own)
     found = {
         "concepts that the model can never answer": [concept.id for concept in vocabulary if concept.id not in known],
         "concepts that only the model has": [id_ for id_ in listed if spelt[id_] not in vocabulary],
-        "names that the model lacks": [n for n, own in names if plain(n) not in own and canonical(n) not in own],
+        "names that the model lacks": [n for n, own in others if own.isdisjoint([read(plain(n)), read(canonical(n))])],
     }
     return [f"{what} ({len(items):,}, such as {items[0][:60]!r})" for what, items in found.items() if items]
 
@@ -113,6 +187,8 @@ def check_folder(out: str | Path, force: bool) -> None:
 def save(model: Hardened, vocabulary: Vocabulary, record: Mapping[str, object], out: str | Path, force: bool) -> None:
     with saving_model(folder := Path(out).expanduser(), _earlier_files(folder), force) as scratch:
         model.save(scratch)
-        write_text(scratch / VOCABULARY, json.dumps(list(vocabulary)))
+        write_text(
+            scratch / VOCABULARY, json.dumps([[concept.id, *vocabulary.record(concept.id)] for concept in vocabulary])
+        )
         listing = {"files": files_in(scratch), "checksums": {VOCABULARY: file_sha256(scratch / VOCABULARY)}}
         write_json(scratch / RECORD, {"format": FORMAT, **listing, **record})

@@ -131,9 +131,9 @@ class ShortlistTfidf(Tfidf):
         view.__dict__.pop("_concept_numbers", None)
         return view
 
-    @cached_property
-    def _rows(self) -> sparse.csr_matrix:
-        return self.index.postings.tocsr()
+    def __getstate__(self) -> dict[str, object]:
+        """The bounds are a working memory, which a copy makes for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_upper"}
 
     @cached_property
     def _upper(self) -> UpperBounds:
@@ -161,7 +161,11 @@ class ShortlistTfidf(Tfidf):
     def _shortlists(self, queries: Sequence[Query], groups: int) -> list[Shortlist]:
         """Each query has a block of columns to itself, so that one product scores every list."""
         names, bounds = zip(*(self._upper.best(query.words, query.length, groups) for query in queries), strict=True)
-        rows, width, ends = self._rows[np.concatenate(names)], len(self.index.grams), np.cumsum(list(map(len, names)))
+        rows, width, ends = (
+            self.index.rows[np.concatenate(names)],
+            len(self.index.grams),
+            np.cumsum(list(map(len, names))),
+        )
         vectors = np.zeros((len(queries), width), np.float32)
         for vector, query in zip(vectors, queries, strict=True):
             vector[query.columns] = query.weights / query.length
@@ -175,8 +179,8 @@ class ShortlistTfidf(Tfidf):
         dictionary, k = self.dictionary, self.k
         names, scores = (np.concatenate([found[part] for found in lists]) for part in (0, 1))
         owners = np.repeat(np.arange(len(lists)), [len(found.names) for found in lists])
-        first = dictionary._start[names]
-        sizes = dictionary._start[names + 1] - first
+        first = dictionary.start[names]
+        sizes = dictionary.start[names + 1] - first
         source = np.arange(len(names)).repeat(sizes)
         entries = (first - sizes.cumsum() + sizes).repeat(sizes) + np.arange(len(source))
         owner, rounded = owners[source], scores[source].astype(float).round(6)

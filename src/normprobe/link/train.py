@@ -1,4 +1,4 @@
-"""The hardened normalizer on a user's vocabulary: set some text aside, train, score on that text, and save."""
+"""The linker, trained on a user's vocabulary: set some text aside, train, score on that text, and save."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,23 +14,24 @@ from normprobe.errors import InputError, warn
 from normprobe.files.mentions import name_of
 from normprobe.files.vocabulary import Vocabulary
 from normprobe.link import saved
-from normprobe.link.dictionary import Dictionary
-from normprobe.link.hardened import FEATURES, SIGNALS, Evidence, Hardened, Settings
-from normprobe.link.hardened_training import CONFIDENCE_PRIOR, RANKING_PRIOR, hardened
+from normprobe.link.evidence import Evidence, dense_over
+from normprobe.link.fitting import wording
+from normprobe.link.hardened import Hardened, Settings
+from normprobe.link.hardened_training import hardened, lexicon_of
 from normprobe.link.inputs import Inputs, describe
-from normprobe.link.lexical import Tfidf
+from normprobe.link.lexicon import Lexicon
 from normprobe.link.linker import Linker
 from normprobe.link.models import BASELINE
 from normprobe.link.params import Params
 from normprobe.link.predict import predict_concepts
-from normprobe.link.triplet import DenseSearch, search_of
 from normprobe.link.workspace import Workspace
 from normprobe.report.scores import cell, contrast, score
 from normprobe.report.tables import show
 from normprobe.storage import fingerprint
 from normprobe.text.corpus import COLUMNS, Corpus
-from normprobe.text.names import canonical, search_form
+from normprobe.text.names import Preprocessing
 
+AS_WRITTEN = Preprocessing(lowercase=False, strip_punctuation=False)
 FEWEST = 50  # distinct strings, under which none are set aside
 SHARE, MOST = 0.2, 1000  # of them, for dev and again for test
 
@@ -41,11 +42,6 @@ class Split(NamedTuple):
     train: pd.DataFrame
     dev: pd.DataFrame
     test: pd.DataFrame
-
-
-def wording(text: str) -> str:
-    """Texts that differ only in case, punctuation or the order of words have one wording, and are never parted."""
-    return " ".join(sorted(canonical(text).split()))
 
 
 def _set_aside(wordings: Iterable[str], seed: int) -> tuple[list[str], list[str]] | None:
@@ -82,7 +78,9 @@ def _of_synonyms(vocabulary: Vocabulary, mentions: pd.DataFrame, seed: int) -> S
         for part in aside
     )
     gone = {*aside[0], *aside[1]}
-    rest = Vocabulary(c._replace(names=tuple(n for n in c.names if wording(n) not in gone)) for c in vocabulary)
+    rest = vocabulary.with_concepts(
+        c._replace(names=tuple(n for n in c.names if wording(n) not in gone)) for c in vocabulary
+    )
     linked = mentions["gold"] != ""
     return Split("synonyms", rest, mentions[linked], pd.concat([dev, mentions[~linked]], ignore_index=True), test)
 
@@ -106,44 +104,15 @@ def _labelled(inputs: Inputs) -> pd.DataFrame:
     return rows.assign(gold=known, document="")[usable][COLUMNS]
 
 
-def _warn_of_lost_signs(vocabulary: Vocabulary) -> None:
-    alike: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
-    for concept in vocabulary:
-        for name in concept.names:
-            alike[canonical(name)].setdefault(search_form(name), (concept.id, name))
-    if clashes := [list(dict(found.values()).values()) for found in alike.values() if len(dict(found.values())) > 1]:
-        example = " and ".join(map(repr, clashes[0][:2]))
-        warn(f"the model drops signs and accents, so it confuses {example} ({len(clashes):,} such); tfidf does not")
-
-
 def _corpus(vocabulary: Vocabulary, train: pd.DataFrame, dev: pd.DataFrame) -> Corpus:
-    """With all text in the form that the model brings a mention to, and no test split for training to see."""
-    plain = Vocabulary(concept._replace(names=tuple(map(canonical, concept.names))) for concept in vocabulary)
-    train, dev = (
-        rows.assign(raw=rows["raw"].map(canonical), text=rows["text"].map(canonical)) for rows in (train, dev)
-    )
-    return Corpus("own", plain, {"train": train, "dev": dev, "test": dev[:0]})
+    """With no test split for training to see."""
+    return Corpus("own", vocabulary, {"train": train, "dev": dev, "test": dev[:0]}, AS_WRITTEN)
 
 
-def _fitted(study: Workspace, split: Split) -> Hardened:
-    """Tuning needs mentions that are not names already, so without any the encoder learns from synonyms alone."""
-    corpus = _corpus(split.vocabulary, split.train, split.dev)
-    has_new_mentions = not corpus.splits["train"]["text"].isin(corpus.concepts_by_name.keys()).all()
-    return hardened(study, corpus, off=() if has_new_mentions else ["tuning"]).model
-
-
-def _unfitted(study: Workspace, corpus: Corpus) -> Hardened:
-    """The encoder as it was published, under the weights that fitting would have started from."""
-    checkpoint = study.checkpoint(study.params.triplet_encoders[0])
-    evidence = Evidence(study.tfidf(corpus), search_of(study, corpus, checkpoint, study.params.pooling))
-    ranking = [RANKING_PRIOR.get(name, 0.0) for name in FEATURES]
-    return Hardened(evidence, Settings((), ranking, [CONFIDENCE_PRIOR.get(name, 0.0) for name in SIGNALS]))
-
-
-def _over(model: Hardened, dictionary: Dictionary) -> Hardened:
-    """The same encoder and weights, searching a larger dictionary. Only the new names are embedded."""
-    dense = DenseSearch(model.evidence.dense.encoder, dictionary, model.evidence.dense.embed(dictionary.names))
-    return replace(model, evidence=Evidence(Tfidf(dictionary), dense))
+def _over(model: Hardened, lexicon: Lexicon) -> Hardened:
+    """The same encoder and weights, searching more names. Only the new ones are embedded."""
+    dense = model.evidence.dense
+    return replace(model, evidence=Evidence(lexicon, dense and dense.over(lexicon.dictionary)))
 
 
 def held_out_scores(model: Hardened, split: Split) -> pd.DataFrame:
@@ -183,17 +152,25 @@ def train_and_save(inputs: Inputs, out: str | Path, params: Params, force: bool 
     mentions, vocabulary, study = _labelled(inputs), inputs.concepts, Workspace(params, Cache(default_cache()))
     if len(vocabulary) < 2:
         raise InputError(name_of(inputs.vocabulary, "the vocabulary given"), None, "needs two concepts to choose from")
-    _warn_of_lost_signs(vocabulary)
-    whole, scores = _corpus(vocabulary, mentions, mentions[:0]), []
+    whole = _corpus(vocabulary, mentions, mentions[:0])
+    lexicon, scores = lexicon_of(study, whole, whole.known_before("test")), []
     if split := hold_out(vocabulary, mentions, params.seeds[0]):
-        table = held_out_scores(model := _fitted(study, split), split)
-        model, findings = _over(model, Dictionary.for_split(whole, "test")), _findings(table, split.kind)
+        system = hardened(study, _corpus(split.vocabulary, split.train, split.dev))
+        table, tuned = held_out_scores(system.model, split), system.training["kept"]
+        model, findings = _over(system.model, lexicon), _findings(table, split.kind)
+        findings.append(
+            "Tuning the encoder gained on dev."
+            if tuned
+            else "The encoder is as published: tuning it did not gain on dev."
+        )
         scores = table[["dataset", "model", "metric", "value", "low", "high", "n"]].to_dict("records")
     else:
-        model = _unfitted(study, whole)
+        checkpoint = study.checkpoint(params.triplet_encoders[0])
+        dense = dense_over(lexicon, checkpoint, params.pooling, study.cache, study.hardware)
+        model = Hardened(Evidence(lexicon, dense), Settings.default(with_encoder=True))
         findings = [
             f"Held-out accuracy is not measured: that needs {FEWEST} distinct labelled mentions or {FEWEST} synonyms.",
-            "Nothing is fitted either: the encoder is as published, scores are not calibrated, and it never abstains.",
+            "Nothing is fitted either: the encoder is as published, and the weights are the default ones.",
         ]
     record = {
         "normprobe": __version__,

@@ -50,10 +50,10 @@ class DenseSearch(Retriever):
         rows = [self.vectors[position[text]] if text in position else self._embedded[text] for text in texts]
         return np.array(rows, dtype=np.float32).reshape(len(texts), self.vectors.shape[1])
 
-    def narrowed(self, dictionary: Dictionary) -> "DenseSearch":
-        """Over a dictionary whose names this one has embedded already, as dev's are among test's."""
-        rows = [self.dictionary.position[name] for name in dictionary.names]
-        return DenseSearch(self.encoder, dictionary, self.vectors[rows], self.k)
+    def over(self, dictionary: Dictionary) -> "DenseSearch":
+        """The search of another dictionary. Only the names that this one lacks are embedded."""
+        is_same = dictionary.names == self.dictionary.names
+        return DenseSearch(self.encoder, dictionary, self.vectors if is_same else self.embed(dictionary.names), self.k)
 
     def nearest(self, queries: np.ndarray, without: Sequence[str] | None = None) -> list[list[Hit]]:
         found: list[list[Hit]] = []

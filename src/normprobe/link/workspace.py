@@ -41,6 +41,9 @@ class TrainingNotes(TypedDict, total=False):
     threshold: float  # under which a ranker abstains
     dev_acc1: float
     settings: dict  # the fields of a hardened model's Settings
+    untuned: float  # its accuracy on dev's distinct mentions with the encoder as it came
+    tuned: float
+    kept: bool  # whether it uses the tuned encoder
 
 
 def training_notes(folder: Path) -> TrainingNotes:

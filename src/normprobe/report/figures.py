@@ -27,7 +27,7 @@ def _percent(value: float, _: float) -> str:
     return f"{round(100 * value, 6) + 0:g}%"
 
 
-def _styles(table: pd.DataFrame, hue: str) -> dict:
+def styles_of(table: pd.DataFrame, hue: str) -> dict:
     """seaborn's arguments for one colour and marker for each value of `hue`, the same in every panel."""
     values = list(table[hue].unique())
     palette = {value: COLOURS[at % 8] for at, value in enumerate(values)}
@@ -71,7 +71,7 @@ def dot_plot(
     """Values with their intervals; a cross marks the paper's number. Panels of one measure share its scale."""
     table = table.dropna(subset="value")
     (line, order), (place, hues) = pd.factorize(table[y]), pd.factorize(table[hue])
-    table, styles = table.assign(height=line + 0.7 * ((place + 0.5) / len(hues) - 0.5)), _styles(table, hue)
+    table, styles = table.assign(height=line + 0.7 * ((place + 0.5) / len(hues) - 0.5)), styles_of(table, hue)
     across = min(4, table[panel].nunique())
     height = (0.9 + len(order) * (0.18 + 0.05 * len(hues))) * -(-table[panel].nunique() // across) + 1
     figure = Figure((3.5 + 2.7 * across, height), layout="constrained")
@@ -98,7 +98,7 @@ def curves(
     log: bool = False,
 ) -> Figure:
     """Values against `x`, with their intervals as bands. The panels share both scales."""
-    panels, styles = table.groupby(panel).ngroups, _styles(table, hue)
+    panels, styles = table.groupby(panel).ngroups, styles_of(table, hue)
     across = min(across, panels)
     figure = Figure((2.5 + 3.3 * across, 1.3 + 2.7 * -(-panels // across)), layout="constrained")
     for axis, part in _panels(figure, table.reset_index(drop=True), panel, across):
@@ -117,7 +117,7 @@ def curves(
 @matplotlib.rc_context(THEME)
 def against_published(cells: pd.DataFrame, hue: str, band: float) -> Figure:
     """Each cell's `published` against its `value`, with the diagonal and a band of that half-width around it."""
-    figure, styles = Figure((6.4, 6.8), layout="constrained"), _styles(cells, hue)
+    figure, styles = Figure((6.4, 6.8), layout="constrained"), styles_of(cells, hue)
     axis, ends = figure.subplots(), np.array([-0.02, 1.02])
     axis.fill_between(ends, ends - band, ends + band, color="0.9", linewidth=0)
     axis.plot(ends, ends, color="0.5", linewidth=0.8)
