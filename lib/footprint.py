@@ -14,8 +14,14 @@ from normprobe.study.session import Study
 
 from .models.baselines import no_model
 
-SAVE_NO_WEIGHTS = {"untrained", "frozen", "kernel"}  # any other recipe with an encoder saves one copy of it
-EMBED_NAMES = {"triplet", "untrained", "hardened", "shared_hardened"}
+SAVE_NO_WEIGHTS = {
+    "untrained",
+    "frozen",
+    "kernel",
+    "linker",
+    "plain_search",
+}  # any other recipe with an encoder saves one copy of it
+EMBED_NAMES = {"triplet", "untrained", "hardened", "shared_hardened", "linker", "plain_search"}
 MITIGATIONS = 3  # rankers that an experiment which calls `retrained` trains, unless it has one for each of `lambdas`
 INDEX_ON_DISK, NAME_IN_MEMORY = 2 * 375, 2500  # bytes for each name; dev and test have an index each
 PROCESS = 1.5e9  # bytes: Python, torch, a batch's activations, and rows
@@ -60,10 +66,8 @@ def _data(study: Study, job: Job, missing: Collection[str]) -> Data:
 def _models(study: Study, experiment: Experiment, job: Job) -> Iterable[tuple[str, object]]:
     """The recipe of each network that the job needs, and what tells it from others on that corpus, encoder and seed."""
     recipe, params = job.recipe.__name__, study.params
-    if recipe == "hardened":  # its ablations share the encoder that it tunes from the triplet one
-        return [("triplet", "{}"), *[(recipe, "{}")] * ("tuning" not in str(job.options.get("off")))]
-    if recipe == "shared_hardened":
-        return [(recipe, "its triplet encoder"), (recipe, "{}")]
+    if recipe.endswith("hardened"):  # its ablations share the encoder as it came, and the one that it tunes
+        return [("untrained", "{}"), *[("hardened", "{}")] * ("tuning" not in str(job.options.get("off")))]
     own = {name: value for name, value in job.options.items() if value != getattr(params, f"{recipe}_{name}", None)}
     options, named = repr({name: own[name] for name in own if name != "encoder"}), digest(experiment.measure).attributes
     further = (params.lambdas if "lambdas" in named else map(str, range(MITIGATIONS))) if "retrained" in named else ()

@@ -1,6 +1,6 @@
-"""The entrants of the league: other people's linkers, each run by its script in examples/, and our own challenger.
+"""The entrants of the league: other people's linkers, each run by its script in examples/, and our own.
 
-torch is loaded only when the challenger's recipe is called, so a replay can declare it.
+torch is loaded only when a model with an encoder is built, so a replay can declare them all.
 """
 
 import os
@@ -8,9 +8,8 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from random import Random
 from tempfile import TemporaryDirectory
 
 import pandas as pd
@@ -18,17 +17,23 @@ import pandas as pd
 from normprobe.cache import key_of
 from normprobe.compendium import ROOT
 from normprobe.errors import InputWarning, ModelError
-from normprobe.files.vocabulary import Vocabulary
+from normprobe.link.dictionary import Dictionary
+from normprobe.link.evidence import PIECES, Evidence, dense_over
+from normprobe.link.hardened import WEIGHTS, Hardened, Settings
+from normprobe.link.hardened_training import hardened, lexicon_of
+from normprobe.link.lexical import Tfidf
+from normprobe.link.lexicon import Lexicon, listed_names
+from normprobe.link.models import BuiltIn
 from normprobe.link.workspace import System, Trained
 from normprobe.protocols import Answer, Normalizer
 from normprobe.storage import file_sha256
-from normprobe.text.corpus import COLUMNS, Corpus
+from normprobe.text.corpus import Corpus
+from normprobe.text.names import search_form
 
 from ..params import Papers
 
 EXAMPLES = ROOT / "examples"
 _VERSION = "import sys, importlib.metadata as m; print(m.version(sys.argv[1]))"
-DEV_SYNONYMS, DEV_DOCUMENTS = 300, 100
 
 
 @dataclass(frozen=True)
@@ -96,49 +101,42 @@ def scripted(study: Papers, corpus: Corpus, seed: int, name: str, read: Callable
     return System(name, key, corpus, seed, lambda: Scripted(python, script, version, entries_of(study, corpus), read))
 
 
-def synonyms_of(corpus: Corpus) -> Corpus:
-    """A corpus made of the vocabulary alone. Its only mentions are in dev: a few synonyms, which are held out."""
-    if not (rich := [concept for concept in corpus.vocabulary if len(concept.names) > 1]):
-        return corpus  # only its mentions can teach anything
-    held = {c.id: c.names[-1] for c in Random(0).sample(rich, min(DEV_SYNONYMS, len(rich) // 5 + 1))}
-    kept = Vocabulary(c._replace(names=c.names[:-1]) if c.id in held else c for c in corpus.vocabulary)
-    dev = pd.DataFrame([("", name, corpus.preprocess(name), id_) for id_, name in held.items()], columns=COLUMNS)
-    return Corpus("synonyms", kept, {"train": dev[:0], "dev": dev, "test": dev[:0]}, corpus.preprocess)
-
-
-def with_small_dev(corpus: Corpus, documents: int = DEV_DOCUMENTS) -> Corpus:
-    """Dev keeps a sample of its documents, and the others join train."""
-    train, dev = corpus.splits["train"], corpus.splits["dev"]
-    ids = sorted(set(dev["document"]))
-    stays = dev["document"].isin(Random(0).sample(ids, min(documents, len(ids))))
-    moved = {"train": pd.concat([train, dev[~stays]], ignore_index=True), "dev": dev[stays].reset_index(drop=True)}
-    return replace(corpus, splits={**corpus.splits, **moved})
-
-
 def shared_hardened(study: Papers, corpus: Corpus, seed: int, encoder: str) -> Trained:
-    """It is tuned against hard negatives, on the mentions that are not names already, and splits no composite."""
-    from normprobe.link.encoder import Encoder
-    from normprobe.link.hardened import Evidence
-    from normprobe.link.hardened_training import fitted, mine_choices, tune_encoder
-    from normprobe.link.training import Schedule
-    from normprobe.link.triplet import PIECES, DenseSearch, triplet
+    """For files whose composites are split already."""
+    model = hardened(study, corpus, seed, ["composites"], encoder)
+    return replace(model, label=model.label.removesuffix(" without composites"))
 
-    base, parted, params = triplet(study, synonyms_of(corpus), seed, encoder), with_small_dev(corpus), study.params
-    plan = Schedule(params.hardened_epochs, params.hardened_rate, 16, freeze_words=params.freeze_words, seed=seed)
-    key = key_of(shared_hardened, base.key, parted.key, asdict(plan))
 
-    def tune(folder: Path, resume: Path) -> dict[str, object]:
-        known, network = study.dictionary(parted, "dev"), Encoder(base.folder(), None, study.hardware, PIECES)
-        evidence = Evidence(study.tfidf(parted, "dev"), DenseSearch(network, known, base.model.embed(known.names)))
-        train, dev = (mine_choices(evidence, parted, split, {}) for split in ("train", "dev"))
-        train = [choice for choice in train if choice.forms[0] not in parted.concepts_by_name] or train
-        dev = [choice for choice in dev if choice.forms[0] not in known]
-        history = tune_encoder(network, train, dev, plan, resume)
-        network.save(folder)
-        base.release()
-        return {"history": history}
+def linker(study: Papers, corpus: Corpus, seed: int, encoder: str = "", labelled: bool = True) -> System:
+    """Ours, under the weights that it ships with. Unless `labelled`, it has only the vocabulary, as it is written."""
+    checkpoint = study.checkpoint(encoder) if encoder else None
+    pooling = checkpoint.pooling(study.params.pooling) if checkpoint else ""
 
-    model = fitted(
-        study, replace(base, key=key, corpus=parted, folder=study.trained("tuned", key, tune)), ["composites"]
-    )
-    return replace(model, corpus=corpus, label=model.label.removesuffix(" without composites"))
+    def build() -> Hardened:
+        known = corpus.known_before("test")
+        lexicon = lexicon_of(study, corpus, known) if labelled else Lexicon.build(listed_names(corpus.vocabulary))
+        dense = dense_over(lexicon, checkpoint, pooling, study.cache, study.hardware) if checkpoint else None
+        return Hardened(Evidence(lexicon, dense), Settings.default(bool(dense)))
+
+    network = checkpoint and (checkpoint.revision, pooling, str(study.hardware))
+    key = key_of(linker, corpus.key, file_sha256(WEIGHTS), network, labelled)
+    return System(f"linker:{checkpoint.label}" if checkpoint else "linker", key, corpus, seed, build)
+
+
+def plain_search(study: Papers, corpus: Corpus, seed: int, encoder: str = "") -> System:
+    """What `normalize --model tfidf` or `--model ENCODER` does with the vocabulary alone."""
+    checkpoint = study.checkpoint(encoder) if encoder else None
+    pooling = checkpoint.pooling(study.params.pooling) if checkpoint else ""
+
+    def build() -> BuiltIn:
+        names = Dictionary.build(corpus.vocabulary, search_form)
+        if not checkpoint:
+            return BuiltIn(Tfidf(names), names, corpus.vocabulary, {})
+        from normprobe.link.encoder import Encoder
+        from normprobe.link.triplet import dense_search
+
+        network = Encoder(checkpoint, None, study.hardware, PIECES, pooling)
+        return BuiltIn(dense_search(network, names, study.cache), names, corpus.vocabulary, {})
+
+    key = key_of(plain_search, corpus.key, checkpoint and (checkpoint.revision, pooling, str(study.hardware)))
+    return System(f"untrained:{checkpoint.label}" if checkpoint else "tfidf", key, corpus, seed, build)

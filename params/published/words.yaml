@@ -26,6 +26,7 @@ keys:
   gilda: Gilda
   scispacy: scispaCy
   biosyn: BioSyn
+  linker: our linker
   # earlier work that the second paper quotes
   dnorm: DNorm (Limsopatham and Collier 2016)
   cnn: CNN (Limsopatham and Collier 2016)
@@ -166,6 +167,7 @@ families: # {} is the encoder
   triplet: "{} triplet search"
   untrained: "untrained {}"
   hardened: "{} hardened"
+  linker: "our linker with {}"
   frozen: "frozen {} + GRU"
   bert: "fine-tuned {}"
   kernel: "{} kernel"
