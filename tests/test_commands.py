@@ -12,7 +12,7 @@ from normprobe.audit import job
 from normprobe.cache import Cache
 from normprobe.cli import main
 from normprobe.link import linker
-from normprobe.link import linker as linking
+from normprobe.link import table as linking
 from normprobe.link.inputs import Inputs
 from normprobe.link.models import build_model
 

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pandas as pd
 
 from lib.corpora.abstracts import load_corpus
@@ -24,6 +25,15 @@ for start in range(0, len(mentions), 500):
     scores = (vectorizer.transform(block := mentions[start : start + 500]) @ index).toarray()
     for mention, best, score in zip(block, scores.argmax(axis=1), scores.max(axis=1)):
         print(mention, ids[best], names[best], score, sep="\t")
+"""
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DENSE_SCRIPT = r"""
+import sys, numpy
+from sentence_transformers import SentenceTransformer, util
+mentions = open(sys.argv[1]).read().splitlines()
+queries = SentenceTransformer(sys.argv[3], device="cpu").encode(mentions, convert_to_tensor=True)
+for mention, hits in zip(mentions, util.semantic_search(queries, numpy.load(sys.argv[2]))):
+    print(mention, hits[0]["corpus_id"], hits[0]["score"], sep="\t")
 """
 
 
@@ -45,11 +55,29 @@ def compare(label, ours, peer):
     print(f"{label}: {costs}, {peer[0] / ours[0]:.1f} times as fast", flush=True)
 
 
-def many(folder):
+def many_mentions(folder):
     texts = list(dict.fromkeys(word + text for word in WORDS for text in labelled["text"]))
     (path := folder / "many.txt").write_text("\n".join(texts[:10_000]) + "\n")
-    ours, peer = normprobe("normalize", path, medic, cache=folder), cost("-c", SCRIPT, path, medic, cache=folder)
-    compare("normalize, 10,000 distinct mentions and an empty cache, against scikit-learn", ours, peer)
+    return path
+
+
+def many(folder):
+    peer = cost("-c", SCRIPT, path := many_mentions(folder), medic, cache=folder)
+    for model in ("linker", "tfidf"):
+        ours = normprobe("normalize", path, medic, "--model", model, cache=folder / model)
+        compare(f"{model}, 10,000 distinct mentions and an empty cache, against scikit-learn", ours, peer)
+
+
+def encoder(folder):
+    """The peer is handed the vectors that our first run has kept."""
+    (one := folder / "one.txt").write_text("breast cancer\n")
+    normprobe("normalize", one, medic, "--encoder", ENCODER, cache=folder)
+    np.save(
+        vectors := folder / "vectors.npy", np.concatenate([np.load(path) for path in folder.glob("vectors/*/*.npy")])
+    )
+    ours = normprobe("normalize", path := many_mentions(folder), medic, "--encoder", ENCODER, cache=folder)
+    peer = cost("-c", DENSE_SCRIPT, path, vectors, ENCODER, cache=folder)
+    compare("--encoder, 10,000 distinct mentions and a kept index, against semantic_search", ours, peer)
 
 
 def again(folder):
@@ -65,7 +93,7 @@ splits = [split for name in ("ncbi", "bc5cdr-disease") for split in load_corpus(
 labelled = pd.concat(splits)[["text", "gold"]].query("gold != ''").drop_duplicates("text")
 medic = Sources().fetch("medic/medic_06Jul2012.txt").resolve()
 if __name__ == "__main__":
-    for benchmark in (many, again):
+    for benchmark in (many, again, encoder):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 benchmark(Path(scratch))

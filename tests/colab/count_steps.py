@@ -61,8 +61,11 @@ steps = {
         pieces(NAME_PAIR_PIECES, train["text"], train["name"]),
     ),
     "triplet encoder on NCBI": triplet_steps(corpus),
-    "triplet encoder on CADEC": triplet_steps(folds[0]),
-    "hardened encoder": (params.hardened_epochs * ceil(len(corpus.mentions("train")) / 16), 16, np.nan),
+    "the linker's encoder on NCBI and CADEC, at most": (
+        params.hardened_epochs * sum(ceil(len(each.mentions("train")) / 16) for each in (corpus, folds[0])),
+        16,
+        np.nan,
+    ),
     "Adv-Rank on two models": (fitted, params.attack_items, pieces(64, mentions["text"])),
     "2 BERT classifiers on each fold": (
         2 * classifier_steps(params.bert_epochs, params.bert_batch),

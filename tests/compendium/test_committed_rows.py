@@ -12,6 +12,8 @@ from normprobe.report.scores import cell
 from normprobe.report.tables import read_table
 from normprobe.study.manifest import read_manifest
 
+from lib.corpora.abstracts import load_corpus
+
 FILES = sorted((REFERENCE / "rows").glob("*.parquet"))
 
 
@@ -71,3 +73,32 @@ def test_a_constant_wins_no_measure_that_the_scorecard_leads_with():
     card = read_table(REFERENCE / "scorecard.csv").set_index(["model", "metric", "condition"])["value"].sort_index()
     assert card["always_90", "rank_correlation"].isna().all() and (card["always_90", "change_sign"] == 0).all()
     assert card["always_90", "within_3_points", "table1"] > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "released"),
+    {
+        "ncbi": "13b35a4db58b3e7b9e7d",
+        "bc5cdr-disease": "a737f4798c3f50f825e5",
+        "bc5cdr-chemical": "d06f9ecd4cc4fe75c236",
+        "biosyn-ncbi": "fd63c4531d9d635f80d6",
+        "biosyn-bc5cdr-disease": "9558144564b4c789115a",
+    }.items(),
+)
+def test_a_corpus_has_the_fingerprint_that_released_rows_name(real_data, name, released):
+    assert load_corpus(name).key == released
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["exact", "bm25", "tfidf"])
+def test_a_baseline_gives_its_committed_answers(real_data, study, family):
+    stored = load_rows("baselines").query("dataset == 'ncbi' and condition == 'clean' and model == @family")
+    corpus = load_corpus("ncbi")
+    answers = (
+        study()
+        .retriever(corpus, family=family)
+        .normalize(corpus.splits["test"]["text"].iloc[stored["mention"]].tolist())
+    )
+    assert len(stored) > 300 and [answer.best.concept for answer in answers] == stored["concept"].tolist()
+    assert [answer.best.score for answer in answers] == pytest.approx(stored["score"].tolist(), abs=1e-5)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from stand_ins import write_corpora
 
-from normprobe import PredictionsFile, load_rows
+from normprobe import Linker, PredictionsFile, load_rows
 from normprobe.compendium import ROOT
 from normprobe.errors import ModelError
 from normprobe.link.dictionary import Dictionary
@@ -24,7 +24,6 @@ from normprobe.study.verify import verify
 from lib.corpora.abstracts import ARCHIVES, PREDICTIONS, biosyn_entries
 from lib.corpora.sources import SOURCES, checksum
 from lib.models import linkers
-from lib.models.linkers import shared_hardened, synonyms_of, with_small_dev
 
 LOOK_UP = """
 from answer_files import answer_with
@@ -143,20 +142,12 @@ def test_biosyns_own_files_give_its_own_accuracy_and_our_dictionary_has_its_name
     assert cell(score(system.labelled(page.beside_biosyn(system)), ["acc1_forced"])).value == pytest.approx(reported)
 
 
-def test_the_shared_encoder_sees_no_mention_and_is_trained_once_for_a_vocabulary(study, made_up_files):
-    bench = study()
-    corpora = [bench.corpus(dataset) for dataset in ARCHIVES]
-    names = synonyms_of(corpora[0])
-    assert names.splits["train"].empty and set(names.splits["dev"]["text"]).isdisjoint(names.concepts_by_name)
-    assert {*names.splits["dev"]["text"], *names.concepts_by_name} == set(corpora[0].concepts_by_name)
-    for corpus in corpora:
-        shared_hardened(bench, corpus, 0, TINY).folder()
-    assert [len(list(bench.cache.root.glob(f"{kind}/*/training.json"))) for kind in ("triplet", "tuned")] == [1, 2]
-
-
-def test_a_small_dev_gives_whole_documents_to_train_and_leaves_the_test_dictionary(study, made_up_files):
-    corpus = study().corpus("biosyn-ncbi")
-    parted = with_small_dev(corpus, 3)
-    train, dev = (set(parted.splits[split]["document"]) for split in ("train", "dev"))
-    assert len(dev) == 3 and train.isdisjoint(dev)
-    assert Dictionary.for_split(parted, "test").key == Dictionary.for_split(corpus, "test").key
+def test_on_unseen_corpora_each_entrant_answers_as_the_product_does(study, corpus, bert, cache):
+    texts = corpus.mentions("test")["text"].tolist()
+    for system, options in [
+        (linkers.plain_search(study(), corpus, 0), {"model": "tfidf"}),
+        (linkers.plain_search(study(), corpus, 0, TINY), {"model": bert}),
+        (linkers.linker(study(), corpus, 0, labelled=False), {}),
+        (linkers.linker(study(), corpus, 0, TINY, labelled=False), {"encoder": bert}),
+    ]:
+        assert system.model.normalize(texts) == Linker(corpus.vocabulary, pooling="mean", **options).normalize(texts)

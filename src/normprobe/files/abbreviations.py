@@ -82,7 +82,13 @@ def short_forms_first(text: str) -> dict[str, str]:
     for short, long in _SHORT_FIRST.findall(text):
         letters = "".join(filter(str.isalnum, _singular(short).lower()))
         is_shaped = _is_short_form(short) and short[1:] != short[1:].lower() and long != long.upper()
-        if is_shaped and len(long) > len(short) and len(long.split()) <= min(len(letters) + 5, 2 * len(letters)):
+        is_remark = re.fullmatch(r"\w{,7}|\w+(?:ed|ly|ing|ble)", long)  # such as `MI (mild)` or `CF (confirmed)`
+        if (
+            is_shaped
+            and not is_remark
+            and len(long) > len(short)
+            and len(long.split()) <= min(len(letters) + 5, 2 * len(letters))
+        ):
             rest = iter(long.lower())
             in_order = long[0].lower() == letters[0] and all(letter in rest for letter in letters)
             if (in_order or _by_initials(letters, long) == long) and short.lower() not in long.lower().split():

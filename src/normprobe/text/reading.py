@@ -119,12 +119,15 @@ def plain_letters(text: str) -> str:
         return text.lower()
     text = DASHES.sub("-", unicodedata.normalize("NFKD", IGNORED.sub("", text)).casefold()).translate(_LETTERS)
     text = unicodedata.normalize("NFC", re.sub(r"(?<=[a-zα-ω])[\u0300-\u036f]+", "", text))
-    text = re.sub(r"(?<![α-ω])[α-ω]{1,2}(?![α-ω])", lambda found: "".join(map(_greek_name, found[0])), text)
+    text = re.sub(r"(?<![α-ω])[α-ω]{1,2}(?![α-ω])", _greek_names, text)
     return "".join(map(_kept, text))
 
 
-def _greek_name(letter: str) -> str:
-    return f" {unicodedata.name(letter).split()[-1].lower()} "
+def _greek_names(letters: re.Match[str]) -> str:
+    """As words of their own. No space is put after a dash, which would make it a minus."""
+    text, (start, end) = letters.string, letters.span()
+    names = " ".join(unicodedata.name(letter).split()[-1].lower() for letter in letters[0])
+    return " " * text[start - 1 : start].isalnum() + names + " " * text[end : end + 1].isalnum()
 
 
 def _kept(char: str) -> str:
