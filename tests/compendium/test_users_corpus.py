@@ -104,8 +104,8 @@ def test_a_vocabulary_without_synonyms_still_gives_a_hardened_model(corpus, note
     names = pd.DataFrame([(concept.id, concept.names[0]) for concept in corpus.vocabulary])
     for role, header in {"vocabulary": "id,name", "train": "id,mention", "test": "id,mention"}.items():
         folder = write(f"bare/{role}.csv", header + "\n" + names.to_csv(index=False, header=False)).parent
-    for number, experiment in (("06", "hardened_tuning"), ("11", "beside_biosyn")):
-        assert notebook(number, corpus=folder).study.rows(experiment)["epoch"].tolist() == [0]
+    assert notebook("06", corpus=folder).study.rows("hardened_tuning")["epoch"].tolist() == [0]
+    assert notebook("11", corpus=folder).study.rows("beside_biosyn")["hit"].all()
 
 
 @pytest.mark.parametrize(

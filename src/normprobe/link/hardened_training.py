@@ -98,8 +98,13 @@ def _texts_to_tune_on(evidence: Evidence, corpus: Corpus, seed: int) -> pd.DataF
 def _fitted(
     study: Workspace, corpus: Corpus, encoder: tuple[Checkpoint, str], seed: int, off: Sequence[str]
 ) -> Settings:
-    found, prior = searches(study, corpus, *encoder, seed), Settings.default("dense" not in off)
-    return fit(found.on_train + found.on_dev, replace(prior, off=off), study.params.false_rejection)
+    """The examples outlive their network, so that the ablations of a tuned model need not find them again."""
+
+    def find() -> list[Example]:
+        return (found := searches(study, corpus, *encoder, seed)).on_train + found.on_dev
+
+    given = study.once("examples", (corpus.key, encoder[0].folder, encoder[1], seed), find, keep=1)
+    return fit(given, replace(Settings.default("dense" not in off), off=off), study.params.false_rejection)
 
 
 def _tune(
