@@ -138,7 +138,7 @@ def _as_sssom(blocks: Blocks, ids: KnownIds, for_spreadsheet: bool) -> Iterator[
         "curie_map": {name: _ADDRESSES.get(name.lower(), f"https://bioregistry.io/{name}:") for name in used}
         | _PREFIXES,
         "license": "https://w3id.org/sssom/license/unspecified",
-        "mapping_set_id": f"urn:normprobe:mappings:{fingerprint(list(found))}",
+        "mapping_set_id": f"https://w3id.org/sssom/mappings/{fingerprint(list(found))}",
         "mapping_tool": "normprobe",
         "mapping_tool_version": __version__,
     }
