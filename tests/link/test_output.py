@@ -42,6 +42,7 @@ def test_every_part_of_a_composite_is_given():
     assert {each.matched_name for each in (link, *link.others)} == {"breast cancer", "ovarian cancer"}
     (row,) = normalize([link.mention], NAMES).itertuples()
     assert {row.concept_id, row.other_ids} == {"HP:1", "HP:2"} and row.other_names == link.others[0].name
+    assert [each[1:] for each in Linker(NAMES)([link.mention.upper(), link.mention.title()])] == [link[1:]] * 2
     assert Linker(NAMES | {"5": "breast and ovarian cancer"})(link.mention).others == ()
 
 

@@ -1,6 +1,7 @@
 """The linker: it reads a mention, ranks its candidates under rules that keep meaning, and says how sure it is."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -90,6 +91,11 @@ class Settings:
         """The fitted probability that the best candidate is right. It is 0 if the name contradicts the text."""
         fitted = 0.0 if signals[CONTRADICTS] else 1 / (1 + exp(min(50, -signals @ self._weights[1])))
         return max(fitted, OF_A_NAME) if signals[EXACT] and not signals[-2] else fitted
+
+
+def _parts(mention: str) -> list[str]:
+    """`split_composite` in any letter case. The other words keep theirs, which may tell symbols apart."""
+    return split_composite(re.sub(r"\b(?:AND|And|OR|Or)\b", lambda word: word[0].lower(), mention))
 
 
 class Reading(NamedTuple):
@@ -186,7 +192,7 @@ class Hardened:
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
         """A composite that is not itself a name is split, if each part is surer than the whole."""
-        split = {} if "composites" in self.settings.off else {mention: split_composite(mention) for mention in mentions}
+        split = {} if "composites" in self.settings.off else {mention: _parts(mention) for mention in mentions}
         split = {
             whole: parts for whole, parts in split.items() if len(parts) > 1 and not self.evidence.is_name(read(whole))
         }
