@@ -79,7 +79,8 @@ def link(mentions):
 """
     words = ["normalize", "-", "--vocabulary", "v.csv", "--model", f"{write('mine.py', model)}:link"]
     done = subprocess.run([*COMMAND, *words], input="text;code\ngout;1\n", capture_output=True, text=True)
-    assert done.stdout == "mention\tconcept_id\tname\tscore\ngout\t008\thypertension\t1.0\n"
+    header = "mention\tconcept_id\tname\tscore\tmatched_name\tmatched_kind\tother_ids\tother_names"
+    assert done.stdout == f"{header}\ngout\t008\thypertension\t1.0\t\t\t\t\n"
     assert sorted(done.stderr.splitlines()) == ["from C", "from Python", "from a program"]
 
 

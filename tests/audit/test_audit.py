@@ -35,8 +35,8 @@ def test_normalize_prints_a_row_for_each_mention_in_order(files, write, capsys):
         "def link(mentions):\n    print('loading')\n    return [('007', 0.5), None, 'NA', [], ['008', '009']]",
     )
     assert command("normalize", "--model", "linker:link") == 0
-    assert capsys.readouterr().out.splitlines() == [
-        "mention\tconcept_id\tname\tscore",
+    assert [line.rstrip("\t") for line in capsys.readouterr().out.splitlines()] == [
+        "mention\tconcept_id\tname\tscore\tmatched_name\tmatched_kind\tother_ids\tother_names",
         "breast tumor\t007\tbreast tumor\t0.5",
         "Breast tumors\t\t\t0.0",
         "hypertension\tNA\tgout\t1.0",

@@ -15,6 +15,7 @@ from normprobe.link import inputs
 from normprobe.link.dictionary import Dictionary
 from normprobe.link.inputs import Inputs
 from normprobe.link.lexical import CharacterIndex
+from normprobe.link.lexicon import Lexicon
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -24,14 +25,14 @@ TWICE = dict.fromkeys(ONCE, 2)
 
 @pytest.fixture
 def work(monkeypatch):
-    """How often a vocabulary was read, a dictionary built and an index fitted."""
+    """How often a vocabulary was read, a dictionary or lexicon built and an index fitted."""
     calls = Counter()
 
     def count(owner, name):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, **options: calls.update([name]) or real(*args, **options))
 
-    for owner, name in zip((inputs, Dictionary, CharacterIndex), ONCE, strict=True):
+    for owner, name in zip((inputs, Dictionary, CharacterIndex, Lexicon), [*ONCE, "build"], strict=True):
         count(owner, name)
     return calls
 

@@ -112,16 +112,15 @@ def to_unit_length(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
     return matrix
 
 
-def save_matrix(folder: Path, matrix: sparse.csr_matrix | sparse.csc_matrix) -> None:
+def save_matrix(stem: Path, matrix: sparse.csr_matrix | sparse.csc_matrix) -> None:
     """As plain arrays, which unlike an archive can be mapped into memory."""
-    folder.mkdir()
     for part in ("data", "indices", "indptr", "shape"):
-        np.save(folder / f"{part}.npy", getattr(matrix, part))
+        np.save(f"{stem}-{part}.npy", getattr(matrix, part))
 
 
-def load_matrix(folder: Path, kind: type[Matrix]) -> Matrix:
-    parts = (np.asarray(np.load(folder / f"{part}.npy", mmap_mode="r")) for part in ("data", "indices", "indptr"))
-    return kind(tuple(parts), tuple(np.load(folder / "shape.npy")))
+def load_matrix(stem: Path, kind: type[Matrix]) -> Matrix:
+    parts = (np.asarray(np.load(f"{stem}-{part}.npy", mmap_mode="r")) for part in ("data", "indices", "indptr"))
+    return kind(tuple(parts), tuple(np.load(f"{stem}-shape.npy")))
 
 
 class CharacterIndex:
