@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from normprobe.study.session import Study
 
 # These choose which jobs there are and where they run. Rows that differ in them may stand in one table.
-_NOT_COMPARED = re.compile(r"\w*datasets?|corpus|model|seeds|device|precision|share_text")
+_NOT_COMPARED = re.compile(r"\w*datasets?|corpus|model|seeds|device|precision|share_text|linkers_folder")
 
 
 def _differing(file: RowsFile, parameters: Mapping[str, object]) -> list[str]:
