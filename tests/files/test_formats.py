@@ -136,3 +136,13 @@ def test_smm4h_with_and_without_a_header(write):
     write("task_3_normalization_training1.txt", "\nID\tText\tMedDRA code\n1\tso sleepy\t10000007\n")
     train, test = read_smm4h(write("task_3_normalization_evaluation.txt", "2\ttext\t10000008\n").parent)
     assert (train["raw"].tolist(), test["raw"].tolist()) == (["so sleepy"], ["text"])
+
+
+@pytest.mark.parametrize(("name", "indent"), [("v.json", None), ("v.json", 2), ("v.txt", 1)])
+def test_one_json_object_is_read_as_that_dict_is(write, name, indent):
+    names = {"007": ["breast cancer", "mammary tumor, primary"], "NA": "gout", "name": "β-thalassemia"}
+    found = list(read_vocabulary(write(name, json.dumps(names, indent=indent))))
+    assert found == list(read_vocabulary(names)) and [concept.names[-1] for concept in found][0] == names["007"][1]
+    assert [concept.id for concept in read_vocabulary(write(name, '{"ID": "7", "Name": "gout"}'))] == ["7"]
+    with pytest.raises(InputError, match="v\\.\\w+.*no name"):
+        read_vocabulary(write(name, json.dumps(names | {"8": []}, indent=indent)))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from normprobe.errors import Doubts, InputError, warn
-from normprobe.files.columns import Column, Layout, Record, records, tidy, tidy_ids, tidy_list
+from normprobe.files.columns import Column, Layout, Record, named_at, plain, records, tidy, tidy_ids, tidy_list
 from normprobe.files.mentions import CONCEPT_ID, Source
 from normprobe.files.published import (
     CTD_HEADER,
@@ -153,8 +153,22 @@ def _from_table(source: Path | str, found: Iterable[Record]) -> Vocabulary:
     return collect(source, concepts, details=details)
 
 
+def _one_object(file: InputFile, columns: Mapping[str, Column]) -> Mapping[str, object] | None:
+    """The file's JSON object from id to names. None for any other file, such as one with an object for each concept."""
+    lines = file.first_lines
+    if not re.match(r'\s*\{\s*["}]', "".join(lines[:2])) or (len(lines) > 1 and lines[0].rstrip().endswith("}")):
+        return None
+    keys = list(map(plain, value := file.json()))
+    return None if named_at(keys, columns["id"]) and named_at(keys, columns["name"]) else value
+
+
+def _from_mapping(source: Path | str, names: Mapping[str, object]) -> Vocabulary:
+    frame = pd.DataFrame(names.items(), columns=["id", "name"], dtype=object)
+    return _from_table(source, records(source, frame_rows(frame), _COLUMNS, Layout(prefix=None)))
+
+
 def read_vocabulary(
-    source: Source | Vocabulary,
+    source: Source | Vocabulary | Mapping[str, object],
     layout: Layout | None = None,
     *,
     synonyms: str | Sequence[str] | None = None,
@@ -163,6 +177,8 @@ def read_vocabulary(
     """Columns are named by role: id, name, synonyms (one or several), parents, alternates, types, sources."""
     if isinstance(source, Vocabulary):
         return source
+    if isinstance(source, Mapping):
+        return _from_mapping("the vocabulary given", source)
     layout = layout or Layout()
     layout = replace(layout, prefix="vocabulary-") if layout.prefix == "" else layout
     first, *more = dict.fromkeys([synonyms] if isinstance(synonyms, str) else synonyms or [""])
@@ -182,5 +198,7 @@ def read_vocabulary(
             warn(f"{file.name}: terms without a name are left out ({count:,} found)")
         return vocabulary
     file.limit = MAX_TABLE_BYTES
+    if not layout.format and not chosen and (names := _one_object(file, columns)) is not None:
+        return _from_mapping(file.name, names)
     columns |= _HISTORY if any("effectiveTime" in line for line in file.first_lines[:1]) else {}
     return _from_table(file.name, table_records(file, layout, columns))

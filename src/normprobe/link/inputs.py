@@ -203,9 +203,7 @@ class Inputs:
     def _read_vocabulary(self) -> Vocabulary:
         if is_saved_model(source := self.vocabulary):
             raise InputError(str(source), None, "is a saved model; give it as the model, and leave the vocabulary out")
-        if isinstance(source, Mapping):
-            source = pd.DataFrame(source.items(), columns=["id", "name"], dtype=object)
-        if not isinstance(source, str | Path | pd.DataFrame | Vocabulary):
+        if not isinstance(source, str | Path | pd.DataFrame | Vocabulary | Mapping):
             kinds = "a path, a DataFrame, a Vocabulary or a dict from id to names"
             raise ParameterError(f"vocabulary: expected {kinds}, not a {type(source).__name__}")
         saved_as = self.vocabulary_format, self.vocabulary_encoding, self.vocabulary_separator, self.vocabulary_sheet
