@@ -113,6 +113,13 @@ keys:
   answer_keeping: Harmless edits, mean
   minimal_pair: Minimal pair
   minimal_pair_plural: Minimal pair, plural
+  contrast_number: Number
+  contrast_negation: Negation
+  contrast_sign: Sign or comparison
+  contrast_left_right: Left and right
+  contrast_hyper_hypo: Hyper and hypo
+  contrast_acute_chronic: Acute and chronic
+  contrast_word_order: Word order
   nil: Labelled no concept
   missing_concept: Missing concept
   wrong_type: Wrong type
@@ -135,6 +142,7 @@ keys:
   acc1_forced_change: change in forced accuracy
   acc1_forced_difference: difference in forced accuracy
   agreement_forced: agreement of best guesses
+  confused: answered with the opposite
   recall10: recall at 10
   pair_accuracy: pair accuracy
   pair_f1: pair F1

@@ -33,7 +33,13 @@ def predict_concepts(model: Normalizer, rows: pd.DataFrame, vocabulary: Vocabula
     places = [numbers.setdefault(pair, len(numbers)) for pair in zip(texts, golds, strict=True)]
     found = judge([answers[text] for text, _ in numbers], [gold for _, gold in numbers], vocabulary)
     before, after = (found.take(part).reset_index(drop=True) for part in (places[: len(rows)], places[len(rows) :]))
-    return pd.concat([rows.reset_index(drop=True), after, before.add_prefix("clean_")], axis=1)
+    if "family" in rows:  # of a contrast: the gold and its opposites
+        answered = zip(after["concept"], rows["family"].fillna(""), after["hit"], strict=True)
+        after["opposite"] = [
+            bool(ids) and not hit and vocabulary.matches(concept, ids) for concept, ids, hit in answered
+        ]
+    asked = rows.drop(columns="family", errors="ignore").reset_index(drop=True)
+    return pd.concat([asked, after, before.add_prefix("clean_")], axis=1)
 
 
 def ask(model: Normalizer, questions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:

@@ -115,6 +115,26 @@ def curves(
 
 
 @matplotlib.rc_context(THEME)
+def heat_map(table: pd.DataFrame, rows: str, columns: str, panel: str | list[str], across: int = 2) -> Figure:
+    """Each value in percent, in a cell that darkens with it. The panels share one scale, and a blank was not run."""
+    parts = list(table.groupby([panel] if isinstance(panel, str) else panel, sort=False))
+    down, lines, names = -(-len(parts) // across), table[rows].unique(), table[columns].unique()
+    figure = Figure((2 + across * (0.6 + 0.46 * len(names)), down * (1.3 + 0.27 * len(lines))), layout="constrained")
+    axes = figure.subplots(down, across, squeeze=False, sharey=True).ravel()
+    for axis, (title, part) in zip(axes, parts, strict=False):
+        cells = 100 * part.pivot(index=rows, columns=columns, values="value").reindex(index=lines, columns=names)
+        cells = cells.astype(float).rename(index=in_words, columns=in_words)
+        sns.heatmap(cells, vmin=0, vmax=100, cmap="Greys", annot=True, fmt=".0f", cbar=False, linewidths=1, ax=axis)
+        axis.set(title=", ".join(map(in_words, title)), xlabel="", ylabel="")
+        axis.set_xticklabels(cells.columns, rotation=35, ha="right", rotation_mode="anchor")
+        axis.tick_params(axis="y", rotation=0)
+        axis.grid(False)
+    for axis in axes[len(parts) :]:
+        axis.remove()
+    return figure
+
+
+@matplotlib.rc_context(THEME)
 def against_published(cells: pd.DataFrame, hue: str, band: float) -> Figure:
     """Each cell's `published` against its `value`, with the diagonal and a band of that half-width around it."""
     figure, styles = Figure((6.4, 6.8), layout="constrained"), styles_of(cells, hue)

@@ -21,7 +21,7 @@ TEXT = ("text", "variant", "candidate", "name", "clean_name", "gold_name")  # a 
 NOT_RUN = "not_run"  # a job that could not run has one row, with the reason in this column
 LABELS = (  # the only other columns that may hold strings: ids, and our own names for things
     *("dataset", "model", "condition", "fold", "split", "slice", "transformation", "quantity"),
-    *("gold", "concept", "clean_concept", "hidden", "outcome", "path", NOT_RUN),
+    *("gold", "concept", "clean_concept", "hidden", "outcome", "cause", "path", NOT_RUN),
 )
 MAX_EXAMPLES = 100  # rows of one model that may keep their text
 _KEY = b"normprobe"

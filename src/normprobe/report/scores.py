@@ -100,6 +100,7 @@ METRICS: Mapping[str, Ratio] = {
     "recall10": lambda r: ((r.gold_rank >= 1) & (r.gold_rank <= 10), 1),
     "concept_agreement": lambda r: (r.concept == r.clean_concept, 1),
     "rejected": lambda r: (r.abstained, 1),
+    "confused": lambda r: (r.opposite * (1 - r.abstained), 1),
     "changed": lambda r: (r.changed, 1),
     "pair_accuracy": lambda r: (r.pairs - r.fp - r.fn, r.pairs),
     "pair_accuracy_change": lambda r: (r.clean_errors - r.fp - r.fn, r.pairs),

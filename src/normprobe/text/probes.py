@@ -14,12 +14,14 @@ import pandas as pd
 from normprobe.progress import progress
 from normprobe.protocols import Explainer, Normalizer
 from normprobe.storage import seed_from
+from normprobe.text.contrasts import KINDS, Contrasts, Question
 from normprobe.text.corpus import Corpus
 from normprobe.text.edits import TERMS, Transformation, lookup, plural, sample
 
 REJECTION = ("nil", "missing_concept", "wrong_type", "word_salad")
 CHANGING = ("minimal_pair", "minimal_pair_plural")
-CONTRASTS = (
+CONTRASTS = tuple(KINDS)
+_MINIMAL = (
     *((rf"\b{a}(?=[a-z]{{3}})", b) for a, b in (("hyper", "hypo"), ("micro", "macro"), ("tachy", "brady"))),
     *((rf"\b{a}\b", b) for a, b in (("acute", "chronic"), ("dominant", "recessive"), ("primary", "secondary"))),
     *((rf"\b{a}\b", b) for a, b in (("left", "right"), ("increased", "decreased"), ("1", "2"), ("i", "ii"))),
@@ -127,6 +129,16 @@ class Setting:
     def rng(self, name: str) -> Random:
         return Random(seed_from(self.seed, name, self.split))
 
+    @cached_property
+    def contrasts(self) -> Contrasts:
+        corpus = self.corpus
+        names = corpus.concepts_by_name.keys() | set(corpus.known_before(self.split)["text"].str.lower())
+
+        def is_name(text: str) -> bool:
+            return text.lower() in names or corpus.preprocess(text).lower() in names
+
+        return Contrasts(corpus.vocabulary, str if self.as_written else corpus.preprocess, is_name)
+
 
 def _unlinked(texts: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({"text": pd.Series(texts, dtype=str), "gold": "", "count": 1})
@@ -165,11 +177,11 @@ def missing_concept(setting: Setting) -> pd.DataFrame:
 def _minimal_pairs(setting: Setting) -> list[tuple[str, str, str]]:
     """(name, contrasting name, the latter's concepts), in both directions, one for each pair of concepts."""
     corpus, found = setting.corpus, dict[tuple, tuple[str, str, str]]()
-    named, any_contrast = corpus.concepts_by_name, re.compile("|".join(pattern for pattern, _ in CONTRASTS))
+    named, any_contrast = corpus.concepts_by_name, re.compile("|".join(pattern for pattern, _ in _MINIMAL))
     spell = str.lower if setting.as_written else lambda name: corpus.preprocess(name).lower()
     forms = {spell(name) for concept in corpus.vocabulary for name in concept.names}
     for name in sorted(filter(any_contrast.search, forms)):
-        for pattern, opposite in CONTRASTS:
+        for pattern, opposite in _MINIMAL:
             other = re.sub(pattern, opposite, name, count=1)
             if other in forms and set(named[name]).isdisjoint(named[other]):
                 for a, b in ((name, other), (other, name)):
@@ -189,8 +201,18 @@ def minimal_pair_plural(setting: Setting) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["text", "variant", "gold"]).assign(count=1)
 
 
-PROBE_SETS = {
-    make.__name__: make for make in (minimal_pair, minimal_pair_plural, nil, missing_concept, wrong_type, word_salad)
+def contrast(name: str, setting: Setting) -> pd.DataFrame:
+    """Both sides of pairs such as type 1 and type 2, in words that are no name."""
+    asked = setting.contrasts.questions(name, setting.rng(name), setting.size)
+    return pd.DataFrame(asked, columns=Question._fields).assign(count=1)
+
+
+PROBE_SETS: dict[str, Callable[[Setting], pd.DataFrame]] = {
+    **{
+        make.__name__: make
+        for make in (minimal_pair, minimal_pair_plural, nil, missing_concept, wrong_type, word_salad)
+    },
+    **{name: partial(contrast, name) for name in CONTRASTS},
 }
 
 
