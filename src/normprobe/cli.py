@@ -176,11 +176,12 @@ def _add_audit(parser: argparse.ArgumentParser) -> None:
     add("--export", metavar="FILE", help="write the perturbed mentions (.tsv or .jsonl) and stop")
     add("--predictions", metavar="FILE", action="append", default=[], help="a file of answers, as the model")
     add("--resume", action="store_true", help="reuse the answers that a failed run left in --out")
-    add("--probes", metavar="A,B", action=_Last, help="run only these")
+    add("--probes", metavar="A,B", action=_Last, help="run only these; `contrasts` is all of those, and `none` none")
     add("--max-variants", type=int, default=3, metavar="N", help="for each mention and probe (default 3)")
     add("--seed", type=int, default=0)
     add("--domain", choices=["disease", "chemical"], default="disease", help="the words that concatenation appends")
     add("--wrong-type", metavar="FILE", action=_Last, help="mentions of another type, which should be rejected")
+    add("--baseline", metavar="DIR", action=_Last, help="an earlier audit's folder; exit with 1 on a loss against it")
     add("--fail-under", type=share, metavar="X", help="exit with 1 if the first model scores under X")
     add("--fail-on", choices=["auto", "accuracy", "stability"], default="auto", help="auto: accuracy if there is gold")
     add = parser.add_argument_group("if a file of predictions is ambiguous").add_argument

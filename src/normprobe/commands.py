@@ -110,7 +110,8 @@ def audit(args: argparse.Namespace) -> int:
     if not args.out and not args.export:
         raise ParameterError("audit needs --out DIR, or --export FILE")
     theirs = [name for name in vars(args) if name.startswith("predictions_")]
-    job = Audit(**_options(args, "out", "export", "predictions", "compare", "resume", "fail_under", "fail_on", *theirs))
+    of_the_run = {name: getattr(args, name) for name in ("out", "resume", "force", "baseline")}
+    job = Audit(**_options(args, "export", "predictions", "compare", "fail_under", "fail_on", *of_the_run, *theirs))
     if args.export:
         job.export(args.export, args.force)
         print(f"{len(job.texts):,} mentions are in {args.export}. Link them, then rerun with --predictions FILE.")
@@ -120,8 +121,12 @@ def audit(args: argparse.Namespace) -> int:
     models = [*files, *filter(None, [args.model])] or [LINKER if args.encoder else BASELINE]
     command = shlex.join(["normprobe", *args.argv])
     with _printing_to_stderr():
-        report = job.run(*models, *args.compare, out=args.out, resume=args.resume, force=args.force, command=command)
-    print(*report.verdict, Path(args.out) / "report.html", sep="\n")
+        report = job.run(*models, *args.compare, **of_the_run, command=command)
+    since = report.comparison
+    print(*report.verdict, *(since.lines if since else ()), Path(args.out) / "report.html", sep="\n")
+    if since and since.is_loss:
+        print(f"failed: {since.verdict}", file=sys.stderr)
+        return 1
     if args.fail_under is None:
         return 0
     measure, value = report.headline(args.fail_on)

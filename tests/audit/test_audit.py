@@ -82,7 +82,8 @@ def test_abstaining_on_both_sides_of_a_minimal_pair_is_not_confusing_them(files)
 
 def test_without_gold_ids_only_stability_is_reported(files):
     report = audit(["breast tumor", "z@", "肝"], files[1], compare="exact")
-    assert not report.summary["metric"].str.startswith("acc1").any() and "stability alone" in report.html
+    scored = report.summary["condition"][report.summary["metric"].str.startswith("acc1")]
+    assert set(scored) == {"contrast_hyper_hypo"} and "stability alone" in report.html
     assert report.headline()[0] == "stability" and report.predictions.query("condition == 'clean'")["hit"].isna().all()
 
 

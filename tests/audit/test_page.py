@@ -31,15 +31,13 @@ def test_accuracy_a_chart_and_the_failures_come_before_the_tables():
     assert "British spellings (1) 100.0 plurals (3) 33.3 changes of case (4) 0.0" in words(lead)
     assert re.findall(r'"bar" style="left: 0.0%; right: ([\d.]+)%', lead) == ["0.0", "66.67", "0.0"]
     assert "breast tumor✓ breast tumor 1 breast tumour✗ no answer" in words(lead) and "tumo<mark>u</mark>r" in lead
-    assert report.verdict[1].startswith("Fragile: harmless edits cost 44.4 [")
-    assert "British spellings (100.0 points, on 1 mention), plurals (33.3 points, on 3 mentions)." in report.verdict[1]
 
 
 def test_without_gold_ids_the_page_says_so_and_shows_answers_that_changed():
     report = audit(MENTIONS.rename(columns={"Term": "<b>t"}), CONCEPTS, literal, mention_column="1", id_column="none")
     assert "column “&lt;b&gt;t”, and no column was read as gold ids" in words(report.html)
     assert "Percent of answers changed" in report.html and "→ no answer" in words(report.html)
-    assert "<i>flu" not in report.html and "percent of answers on average" in report.verdict[1]
+    assert "<i>flu" not in report.html
 
 
 @pytest.mark.parametrize(

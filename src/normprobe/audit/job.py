@@ -10,6 +10,8 @@ import pandas as pd
 
 from normprobe import __version__
 from normprobe.audit import page, scoring
+from normprobe.audit.causes import causes
+from normprobe.audit.gate import Baseline, concept_digests
 from normprobe.audit.outputs import JOURNALS, PREDICTION_COLUMNS, Report, check_audit_folder, check_export, write_export
 from normprobe.audit.predictions import PredictionsFile
 from normprobe.errors import InputError, ParameterError, noting, warn
@@ -21,7 +23,7 @@ from normprobe.link.models import BASELINE, Spec, build_model, check_encoder, is
 from normprobe.link.predict import ask
 from normprobe.link.saved import mentions_learnt, vocabulary_for
 from normprobe.storage import fingerprint, remove
-from normprobe.text.probes import Perturber, Setting, questions_for
+from normprobe.text.probes import CONTRASTS, Perturber, Setting, questions_for
 
 MAX_VARIANTS = 50
 MAX_INPUTS = 5_000_000  # distinct mentions, times probes, times variants
@@ -41,12 +43,12 @@ class Audit:
         wrong_type: Source | None = None,
         **options: Any,
     ) -> None:
-        self.probes = list(
-            dict.fromkeys(probes.split(",") if isinstance(probes, str) else probes or scoring.default_probes())
-        )
+        named = probes.split(",") if isinstance(probes, str) else scoring.default_probes() if probes is None else probes
+        sets = {"none": (), "contrasts": CONTRASTS}
+        self.probes = list(dict.fromkeys(probe for name in named for probe in sets.get(name, [name])))
         if unknown := [name for name in self.probes if name not in scoring.available_probes()]:
             raise ParameterError(
-                f"probes: there is no {unknown[0]!r}; choose from {', '.join(scoring.available_probes())}"
+                f"probes: there is no {unknown[0]!r}; choose from {', '.join([*scoring.available_probes(), *sets])}"
             )
         if not 1 <= max_variants <= MAX_VARIANTS:
             raise ParameterError(f"max_variants: must be from 1 to {MAX_VARIANTS}, got {max_variants}")
@@ -63,7 +65,7 @@ class Audit:
     def _check_size(self) -> None:
         """Memory goes to the perturbed texts and their answers. A long mention counts once for each 200 characters."""
         distinct = self.inputs.rows[["text", "label"]].drop_duplicates()["text"]
-        limit = MAX_INPUTS // (1 + len(self.probes) * self.max_variants)
+        limit = MAX_INPUTS // (1 + len({*self.probes} - {*CONTRASTS}) * self.max_variants)
         if (size := (1 + distinct.str.len() // 200).sum()) > limit:
             cause = f"has {size:,} distinct mentions; with these probes the limit is {limit:,}"
             fix = "audit a sample, or choose fewer --probes or --max-variants"
@@ -150,7 +152,7 @@ class Audit:
             **files,
             **changed,
             **own,
-            "probes": ", ".join(self.probes),
+            "probes": ", ".join(self.probes) or "none",
         }
 
     def run(
@@ -160,10 +162,12 @@ class Audit:
         resume: bool = False,
         force: bool = False,
         command: str | None = None,
+        baseline: str | Path | None = None,
     ) -> Report:
         """Audit one model, or several. A failed run's answers stay in `out`, and are reused only on `resume`."""
         files = [spec for spec in specs if isinstance(spec, PredictionsFile)]
-        sources = [*self._sources, *(file.path for file in files)]
+        earlier = None if baseline is None else Baseline(baseline)
+        sources = [*self._sources, *(file.path for file in files), earlier and earlier.path]
         if out:
             check_audit_folder(out, force, sources)
         for file in files:
@@ -186,15 +190,20 @@ class Audit:
             gold: " + ".join(map(self.inputs.ids.name, self.corpus.vocabulary.concepts_of(gold)))
             for gold in set(rows["gold"])
         }
-        rows = rows.assign(gold_name=rows["gold"].map(names))
+        rows = rows.assign(gold_name=rows["gold"].map(names), cause=causes(rows, self.corpus))
         summary = scoring.summary(rows, self.inputs.train is not None)
-        settings |= {"command": command}
-        html = page.render(summary, rows, audited, BASELINE, self.probes, settings, notes, self.inputs.columns_read)
         judged = {
             name: rows[name].astype(object).where(rows["labelled"] & (rows["gold"] != ""))
             for name in ("hit", "gold_rank")
         }
-        report = Report(summary, rows.assign(**judged)[PREDICTION_COLUMNS], audited, html, rows, notes, sources)
+        predictions, concepts = rows.assign(**judged)[PREDICTION_COLUMNS], concept_digests(self.corpus.vocabulary)
+        comparison = earlier.compare(predictions, concepts, str(settings["vocabulary"])) if earlier else None
+        if comparison:
+            predictions = predictions.join(comparison.changes[["since_baseline", "baseline_concept"]])
+        settings |= {"baseline": describe(baseline), "command": command}
+        columns = self.inputs.columns_read
+        html = page.render(summary, rows, audited, BASELINE, self.probes, settings, notes, columns, comparison)
+        report = Report(summary, predictions, audited, html, rows, notes, sources, concepts, comparison)
         if out:
             report.save(out, force)
             remove(Path(out) / JOURNALS)
@@ -210,9 +219,10 @@ def audit(
     out: str | Path | None = None,
     resume: bool = False,
     force: bool = False,
+    baseline: str | Path | None = None,
     **options: Any,
 ) -> Report:
     """Audit `model` beside TF-IDF, and beside `compare` if given. `options` are those of `Audit` and `Inputs`."""
     others = [] if compare is None else compare if isinstance(compare, list) else [compare]
     job = Audit(mentions, vocabulary_for(model, vocabulary), **options)
-    return job.run(model, *others, out=out, resume=resume, force=force)
+    return job.run(model, *others, out=out, resume=resume, force=force, baseline=baseline)

@@ -1,14 +1,16 @@
 """What an audit gives back, and the files that it writes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from normprobe.audit import page, scoring
+from normprobe.audit import scoring
+from normprobe.audit.gate import RECORD, Comparison
+from normprobe.audit.verdict import Cells, verdict
 from normprobe.cache import default_cache
 from normprobe.errors import ParameterError
 from normprobe.link.models import BASELINE
@@ -17,15 +19,15 @@ from normprobe.report.scores import COLUMNS
 from normprobe.report.tables import FORMAT, spreadsheet_safe, to_csv, wide
 from normprobe.storage import atomic, file_sha256, files_in, read_record, refuse_to_replace, write_text
 
-RECORD, JOURNALS = "audit.json", "unfinished-answers"
+JOURNALS = "unfinished-answers"
 PREDICTION_COLUMNS = [
     *("model", "condition", "text", "variant", "gold", "concept", "name", "score", "abstained", "hit", "gold_rank"),
-    *("clean_concept", "changed", "weight"),
+    *("clean_concept", "changed", "weight", "cause"),
 ]
 FILES = {  # each with words by which it is known in a folder of format 1, which has no record
     "summary.csv": ",".join(COLUMNS) + "\n",
     "summary.tex": r"\caption{Percent, with 95\% intervals.}",
-    "predictions.csv": ",".join(PREDICTION_COLUMNS) + "\n",
+    "predictions.csv": ",".join(PREDICTION_COLUMNS[:-1]) + "\n",
     "report.html": "<h2>To repeat this audit</h2>",
 }
 
@@ -72,14 +74,16 @@ class Report:
     predictions: pd.DataFrame
     models: list[str]
     html: str
-    rows: pd.DataFrame | None = None  # every column that `summary` was scored from
+    rows: pd.DataFrame  # every column that `summary` was scored from
     notes: Sequence[str] = ()  # what to check in the input, as at the top of the page
     sources: Sequence[object] = ()  # the audit's inputs, which `save` does not write over
+    concepts: Mapping[str, str] = field(default_factory=dict)  # a digest of each, for a later audit to compare with
+    comparison: Comparison | None = None  # with the baseline, if one was given
 
     @property
     def verdict(self) -> list[str]:
         """Sentences about the first model."""
-        return [text for _, text in page.verdict(self.summary, self.models[0], BASELINE, self.indifference)]
+        return [text for _, text in verdict(self.summary, self.rows, self.models[0], BASELINE)]
 
     @property
     def indifference(self) -> str:
@@ -91,7 +95,7 @@ class Report:
 
         A model that seldom answers, or gives one answer to nearly everything, has a stability of 0.
         """
-        cell, model = page.Cells(self.summary), self.models[0]
+        cell, model = Cells(self.summary), self.models[0]
         found = {
             "accuracy": cell(model, "clean", "acc1"),
             "stability": cell(model, "answer_keeping", "agreement", "changed"),
@@ -106,7 +110,7 @@ class Report:
     def save(self, out: str | Path, force: bool = False) -> None:
         """All the files are written before any replaces an earlier one, so a full disk does not mix two audits."""
         check_audit_folder(out, force, self.sources)
-        shown = self.summary[self.summary["metric"].isin(["acc1", "acc1_forced", "agreement", "auroc"])]
+        shown = self.summary[self.summary["metric"].isin(["acc1", "acc1_forced", "agreement", "confused", "auroc"])]
         view = wide(shown[shown["slice"] == "all"], ["metric", "condition"], "model", keys=True)
         contents = (
             to_csv(spreadsheet_safe(self.summary)),
@@ -119,4 +123,6 @@ class Report:
             for name, content in zip(FILES, contents, strict=True):
                 (scratch := unfinished.enter_context(atomic(Path(out) / name))).write_text(content, "utf-8", newline="")
                 written[name] = file_sha256(scratch)
-            record.write_text(json.dumps({"format": FORMAT, "checksums": written}, indent=1) + "\n")
+            record.write_text(
+                json.dumps({"format": FORMAT, "checksums": written, "concepts": self.concepts}, indent=1) + "\n"
+            )

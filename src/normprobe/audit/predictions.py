@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
@@ -155,19 +155,20 @@ class PredictionsFile:
     def answered(self, asked: Mapping[str, Set[str]]) -> list[str]:
         """Of some conditions, each with the texts that it asks, those that can be scored.
 
-        Every clean mention must have a row. A file that has most of the perturbed texts answers an export,
-        so it must have them all. Any other is scored on the conditions that it covers in full.
+        Every clean mention must have a row. If the file has most of the texts that one probe alone asks, that probe was
+        exported, so it must have them all. Any other, such as one that is newer than the file, is scored if whole.
         """
-        written = asked["clean"]
-        perturbed = set[str]().union(*asked.values()) - written
-        missing = {text for text in written | perturbed if _key(text) not in self.answers}
-        wanted = written | perturbed if len(missing & perturbed) < len(perturbed) / 2 else written
+        written, uses = asked["clean"], Counter(text for texts in asked.values() for text in texts)
+        missing = {text for text in uses if _key(text) not in self.answers}
+        own = ({text for text in texts if uses[text] == 1} for texts in asked.values())
+        wanted = set(written).union(*(texts for texts in own if len(texts & missing) < len(texts) / 2))
         if lacking := sorted(missing & wanted):
             cause = f"has no row for {len(lacking):,} of the {len(wanted):,} mentions, such as {lacking[0]!r}"
             fix = "export and score with the same files and options; --no-abbreviations leaves short forms as written"
             raise self._file.error(None, f"{cause}; {fix}")
-        covered = (name for name, texts in asked.items() if missing.isdisjoint(texts))
-        return [name for name in covered if not missing or name in ("clean", "nil") or asked[name] - written]
+        covered = [name for name, texts in asked.items() if missing.isdisjoint(texts)]
+        is_export = not missing or any(asked[name] - written for name in covered if name != "nil")
+        return [name for name in covered if is_export or name in ("clean", "nil")]
 
     def normalize(self, mentions: Sequence[str]) -> list[Answer]:
         return [self.answers[_key(text)] for text in mentions]

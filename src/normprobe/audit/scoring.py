@@ -10,7 +10,7 @@ from normprobe.files.vocabulary import Vocabulary
 from normprobe.protocols import Answer
 from normprobe.report.scores import METRICS, Columns, contrast, mean_over_conditions, score, score_auroc, select
 from normprobe.text.edits import KEEPING, TRANSFORMATIONS, lookup
-from normprobe.text.probes import CHANGING, PROBE_SETS, REJECTION
+from normprobe.text.probes import CHANGING, CONTRASTS, PROBE_SETS, REJECTION
 
 STABILITY = {"agreement": METRICS["answers_kept"], "changed": METRICS["changed"], "rejected": METRICS["rejected"]}
 ACCURACY = ["acc1", "acc1_forced", "acc1_strict", "acc1_change"]
@@ -27,12 +27,13 @@ def available_probes() -> list[str]:
 
 
 def default_probes() -> list[str]:
-    """Without `misspelling`, so that stored answers to an export of the default probes stay complete."""
+    """Without `misspelling`, which the verdict does not use."""
     return [name for name in available_probes() if name != "misspelling"]
 
 
 def kind_of(probe: str) -> str:
-    return "change" if probe in CHANGING else "reject" if probe in REJECTION else lookup(probe).kind
+    sets = {"change": CHANGING, "contrast": CONTRASTS, "reject": REJECTION}
+    return next((kind for kind, probes in sets.items() if probe in probes), None) or lookup(probe).kind
 
 
 def needing_every_part(rows: pd.DataFrame, answers: Mapping[str, Answer], vocabulary: Vocabulary) -> pd.DataFrame:
@@ -58,6 +59,7 @@ def summarize(rows: pd.DataFrame, unseen: bool) -> pd.DataFrame:
         mean_over_conditions(keeping, "answers_kept", "answer_keeping").assign(slice="changed", metric="agreement"),
         mean_over_conditions(keeping[keeping["labelled"]], "acc1_change", "answer_keeping").assign(slice="changed"),
         score(select(rows, condition=CHANGING), pairs),
+        score(select(rows, condition=CONTRASTS), ["acc1", "rejected", "confused"]),
         score(unlinkable, ["rejected"]),
         score_auroc(clean, unlinkable),
     ]
@@ -81,12 +83,12 @@ def compare(rows: pd.DataFrame, first: str, second: str) -> pd.DataFrame:
 def indifference(rows: pd.DataFrame, model: str, baseline: str) -> str:
     """Why a model that keeps its answers is not thereby stable. Empty if it tells mentions apart.
 
-    It does if it departs from its commonest answer, which may be none, at least half as often as the baseline does.
+    It does if it answers half of them, and departs from its commonest answer half as often as the baseline does.
     """
     clean = select(rows, condition="clean")
     ours, theirs = (clean["concept"].mask(clean["abstained"], "")[clean["model"] == name] for name in (model, baseline))
-    usual = ours.mode().iloc[0]
-    if (ours != "").any() and (ours != usual).sum() >= (theirs != usual).sum() / 2:
+    usual = "" if (seldom := (ours != "").mean() < 0.5) else ours.mode().iloc[0]
+    if not seldom and (ours != usual).sum() >= (theirs != usual).sum() / 2:
         return ""
     answer = f"the same answer, {usual}," if usual else "no answer"
     return f"it gives {answer} to {(ours == usual).sum():,} of the {len(ours):,} distinct mentions"

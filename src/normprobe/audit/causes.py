@@ -1,0 +1,88 @@
+"""Why each wrong answer is wrong, as far as the vocabulary can say."""
+
+import re
+from typing import NamedTuple
+
+import pandas as pd
+
+from normprobe.files.vocabulary import Vocabulary
+from normprobe.text.corpus import Corpus
+from normprobe.text.names import search_form
+
+CAUSES = {  # in the order in which they are tried, each in words and with what usually mends it
+    "gold_missing": ("The gold is not in the vocabulary", "Use the release that the mentions were labelled with."),
+    "same_name": ("The same name is on another concept", "Rank such concepts by their use, or read the context."),
+    "abbreviation": ("An abbreviation was not expanded", "Give the text that defines it, with --context-column."),
+    "composite": ("The mention is a composite", "Split it, and link each part."),
+    "withheld": ("The answer was withheld", "Lower the threshold, if the best guesses are right."),
+    "parent": ("The answer is a parent of the gold", "Give more weight to the words that narrow a mention."),
+    "child": ("The answer is a child of the gold", "Penalize words of a name that the mention lacks."),
+    "sibling": ("The answer is a sibling of the gold", "Train with siblings as negatives."),
+    "among_candidates": ("The gold was among the candidates", "Improve the ranking."),
+    "other": ("None of these", "Add synonyms, or try an encoder."),
+}
+EXAMPLES = 3
+_SHORT_FORM = re.compile(r"\b(?![IVX]+[a-c]?\b)[A-Z][a-z-]?[A-Z\d][A-Z\d]{0,4}s?\b")
+
+
+def _names(vocabulary: Vocabulary, concepts: list[str]) -> set[str]:
+    return {search_form(name) for concept in concepts for name in vocabulary[concept].names}
+
+
+def _is_abbreviated(text: str, names: set[str], corpus: Corpus) -> bool:
+    """It has a short form that the gold's names lack, or is the initials of one. A word in capitals is neither."""
+    words = {word for name in names for word in name.split()}
+    forms = [] if text.isupper() and " " in text else _SHORT_FORM.findall(text)
+    unknown = (form.lower() for form in forms if not words.issuperset(search_form(form).split()))
+    initials = {"".join(word[0] for word in name.split()) for name in names if " " in name}
+    return text.lower() in initials or any(len(form) < 4 or form not in corpus.words for form in unknown)
+
+
+def _cause(row: tuple, corpus: Corpus) -> str:
+    text, gold, concept, name, abstained, is_listed = row
+    vocabulary = corpus.vocabulary
+    if not (golds := vocabulary.concepts_of(gold)):
+        return "gold_missing"
+    given, names = [] if abstained else vocabulary.concepts_of(concept), _names(vocabulary, golds)
+    above_gold, above_given = (
+        {vocabulary.resolve(id_) or id_ for each in concepts for id_ in vocabulary[each].parents}
+        for concepts in (golds, given)
+    )
+    found = {
+        "same_name": names & _names(vocabulary, given) & {search_form(text), search_form(name)},
+        "abbreviation": _is_abbreviated(text, names, corpus),
+        "composite": len(vocabulary.labels_of(gold)) > 1,
+        "withheld": abstained,
+        "parent": above_gold.intersection(given),
+        "child": above_given.intersection(golds),
+        "sibling": above_gold & above_given,
+        "among_candidates": is_listed,
+    }
+    return next((cause for cause in CAUSES if found.get(cause)), "other")
+
+
+def causes(rows: pd.DataFrame, corpus: Corpus) -> pd.Series:
+    """The first of CAUSES that fits each wrong or withheld answer. Empty for a right one, or without a gold id."""
+    wrong = rows[rows["labelled"] & (rows["gold"] != "") & (~rows["hit"] | rows["abstained"])]
+    cases = wrong[["text", "gold", "concept", "name", "abstained"]].assign(is_listed=wrong["gold_rank"] > 0)
+    found = {case: _cause(case, corpus) for case in cases.drop_duplicates().itertuples(index=False)}
+    return pd.Series(map(found.get, cases.itertuples(index=False)), cases.index, object).reindex(
+        rows.index, fill_value=""
+    )
+
+
+class Errors(NamedTuple):
+    words: str
+    mend: str
+    mentions: int
+    examples: pd.DataFrame  # the most frequent mentions
+
+
+def errors_by_cause(rows: pd.DataFrame) -> list[Errors]:
+    """Of one model, on the mentions as written. The largest comes first."""
+    wrong = rows[(rows["condition"] == "clean") & (rows["cause"] != "")]
+    found = [
+        Errors(*CAUSES[str(cause)], round(part["weight"].sum()), part.nlargest(EXAMPLES, "weight"))
+        for cause, part in wrong.groupby("cause")
+    ]
+    return sorted(found, key=lambda errors: -errors.mentions)
