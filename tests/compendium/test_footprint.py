@@ -54,6 +54,6 @@ def test_every_notebook_declares_its_jobs_under_the_colab_profile(bare):
     studies = bare("colab")
     jobs = [task.find(study)[1] for task, study in tasks(studies).items()]
     assert all(each.jobs and each.measure for study in studies for each in study.plan.experiments.values())
-    assert {(job.dataset, job.seed) for job in jobs} == {("ncbi", 0), ("biosyn-ncbi", 0), ("cadec", 0)}
+    assert {(job.dataset, job.seed) for job in jobs} == {("ncbi", 0), ("biosyn-ncbi", 0), ("cadec", 0), ("hpo", 0)}
     on_ncbi = {job.options.get("encoder") for job in jobs if job.dataset == "ncbi"}
     assert on_ncbi == {None, "dmis-lab/biobert-base-cased-v1.1"}
