@@ -4,8 +4,10 @@ import ast
 import re
 import subprocess
 import sys
+from importlib.metadata import metadata
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 import normprobe
 from normprobe.compendium import LIB, NOTEBOOKS, PACKAGE, REFERENCE, ROOT
@@ -108,3 +110,12 @@ def test_reporting_and_reading_rows_load_no_torch():
     modules = ", ".join(f"normprobe.report.{path.stem}" for path in (PACKAGE / "report").glob("[!_]*.py"))
     script = f"import sys, {modules}; from normprobe import Linker, audit, load_rows; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_every_pin_allows_every_python_that_we_name():
+    pins = [line.split("==") for line in (ROOT / "requirements.lock").read_text().splitlines() if line[0] != "#"]
+    for name, pinned in pins:
+        found = metadata(name)
+        allowed = SpecifierSet(found["Requires-Python"] or "")
+        assert found["Version"].partition("+")[0] == pinned, f"{name} is not installed as it is locked"
+        assert all(python in allowed for python in ("3.11.0", "3.12.0", "3.13.0")), name
