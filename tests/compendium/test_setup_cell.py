@@ -1,11 +1,14 @@
 """The notebooks' first cell on pretended runtimes. `make colab` builds real ones."""
 
+import ast
 import shlex
 import sys
 import tomllib
 from importlib.metadata import distributions
+from pathlib import Path
 from subprocess import CompletedProcess
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import nbformat
 import pytest
@@ -42,6 +45,7 @@ def runtime(monkeypatch, tmp_path, write):
 
     monkeypatch.delenv("NORMPROBE_REPOSITORY", raising=False)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
     runtime = SimpleNamespace(run=run, error=b"", names=map(str, range(99)), modules=dict(sys.modules))
     del runtime.modules["normprobe"]
     return runtime
@@ -56,19 +60,53 @@ def test_it_does_nothing_where_the_project_is_installed(runtime):
     assert runtime.run("", PAPERSPACE | {"normprobe": "0.1.0"}) == []
 
 
-def test_without_an_address_it_needs_the_uploaded_folder(runtime, tmp_path):
-    with pytest.raises(RuntimeError, match="upload the project's folder"):
+def test_without_an_address_it_finds_the_project_around_it_or_an_upload(runtime, tmp_path, write, monkeypatch):
+    with pytest.raises(RuntimeError, match="^Upload the project as normprobe.zip"):
         runtime.run("")
-    (tmp_path / "normprobe").mkdir()
-    assert runtime.run("") == [str(tmp_path / "normprobe")]
+    assert [str(write("normprobe-0.1.0-py3-none-any.whl", ""))] == runtime.run("")
+    project = write("normprobe/src/normprobe/__init__.py", "").parents[2]
+    assert runtime.run("") == [str(project)]
+    monkeypatch.chdir(write("normprobe/notebooks/mine.ipynb", "").parent)
+    assert runtime.run("") == [str(project)]
+
+
+@pytest.mark.parametrize("top", ["", "normprobe-main/"])
+def test_a_zip_is_unpacked_whatever_else_it_holds(runtime, top):
+    with ZipFile("normprobe (1).zip", "w") as archive:
+        for name in (f"{top}pyproject.toml", f"{top}a/pyproject.toml", "__MACOSX/._pyproject.toml"):
+            archive.writestr(name, name)
+    (folder,) = runtime.run("")
+    assert Path(folder, "pyproject.toml").read_text() == f"{top}pyproject.toml"
 
 
 def test_an_old_runtime_is_left_alone_and_given_one_command(runtime, tmp_path):
     (folder := tmp_path / "my project").mkdir()
-    with pytest.raises(RuntimeError, match=r"Too old here: torch==2.1.1\+cu121, numpy==1.26.3\. ") as stopped:
+    with pytest.raises(RuntimeError, match=r"cannot run on torch==2.1.1\+cu121, numpy==1.26.3\. ") as stopped:
         runtime.run(str(folder), PAPERSPACE, UBUNTU)
     _, command = str(stopped.value).split("\n!")
     assert runtime.asked == [] and {sys.executable, str(folder), "torch<2.8"} < set(shlex.split(command))
+
+
+@pytest.mark.parametrize("minor", [9, 10, 14])
+def test_another_python_is_named_first_and_its_command_fetches_one_that_works(runtime, monkeypatch, minor):
+    ast.parse(nbformat.read(find_notebooks()[0], 4).cells[1].source, feature_version=(3, 8))
+    for address, remedy in (("", "Upload"), ("file:///project", "(?s:.*) -m uv venv --seed --python 3.11 ")):
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(RuntimeError, match=f"^normprobe cannot run on Python 3.{minor}. {remedy}"),
+        ):
+            patch.setattr("sys.version_info", (3, minor, 0))
+            runtime.run(address, COLAB)
+
+
+def test_on_paperspace_the_environment_outlasts_a_restart_and_its_kernel_is_registered_again(runtime, monkeypatch):
+    monkeypatch.setattr("os.path.isdir", {"/storage", "/notebooks"}.__contains__)
+    with pytest.raises(RuntimeError, match="venv --clear /storage/normprobe/environment && "):
+        runtime.run("file:///project", PAPERSPACE)
+    monkeypatch.setattr("os.path.isfile", "/storage/normprobe/environment/bin/normprobe".__eq__)
+    with pytest.raises(RuntimeError, match="environment is ready"):
+        runtime.run("", PAPERSPACE)
+    assert runtime.asked == ["--user", "--name", "normprobe"]
 
 
 @pytest.mark.parametrize("name", ["torch", "numpy", "pandas"])
@@ -77,7 +115,7 @@ def test_too_old_is_what_the_package_itself_would_refuse(runtime, name):
     (oldest,) = (line.partition(">=")[2] for line in required if line.startswith(f"{name}>="))
     major, minor = map(int, oldest.split("."))
     assert runtime.run("file:///project", {name: f"{oldest}.0"})[1:] == [f"{name}=={oldest}.0"]
-    with pytest.raises(RuntimeError, match=f"Too old here: {name}"):
+    with pytest.raises(RuntimeError, match=f"cannot run on {name}"):
         runtime.run("file:///project", {name: f"{major}.{minor - 1}.9" if minor else f"{major - 1}.99.0"})
 
 
