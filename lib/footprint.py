@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from normprobe.cache import LIMIT, in_units
+from normprobe.cache import LIMIT, Cache, in_units, is_on_drive
 from normprobe.digest import digest
 from normprobe.link.checkpoints import find_checkpoint
 from normprobe.study.plan import Experiment, Folds, Job, Plan
@@ -25,6 +25,11 @@ EMBED_NAMES = {"triplet", "untrained", "hardened", "shared_hardened", "linker", 
 MITIGATIONS = 3  # rankers that an experiment which calls `retrained` trains, unless it has one for each of `lambdas`
 INDEX_ON_DISK, NAME_IN_MEMORY = 2 * 375, 2500  # bytes for each name; dev and test have an index each
 PROCESS = 1.5e9  # bytes: Python, torch, a batch's activations, and rows
+RESUME = 4  # copies of the weights in a resume point: the present, the best, and Adam's two averages
+EPOCHS = {"ranker": "ranker_epochs", "authors_ranker": "authors_epochs", "triplet": "triplet_epochs"}
+EPOCHS |= {"hardened": "hardened_epochs", "bert": "bert_epochs"}
+THE_REST = 1e9  # bytes allowed for downloads, rows, pair scores, LSEC's vectors and the recurrent classifiers
+FREE_DRIVE = 15e9
 TRAINING = 8  # copies of the weights: gradients, Adam's averages, the best epoch, and the resume point
 
 
@@ -46,6 +51,7 @@ class Footprint(NamedTuple):
     indexes: float
     writing: float  # the most that one training has on disk beside the finished entries
     memory: float
+    resume_points: float  # all that are ever written
 
 
 def _encoder(name: str) -> Encoder:
@@ -78,7 +84,9 @@ def footprint(jobs: Iterable[tuple[Study, Experiment, Job]], missing: Collection
     """From an empty cache, with no bound. `missing` names the files and encoders that are not here."""
     encoder_of = cache(lambda name: Encoder() if name in missing else _encoder(name))
     sizes: dict[tuple[str, Folds | None], Data] = {}
-    models: dict[object, tuple[int, int, int]] = {}  # weights, vectors, and the folds that each is made for
+    models: dict[
+        object, tuple[int, int, int, int]
+    ] = {}  # weights, vectors, the folds that each is made for, and epochs
     for study, experiment, job in jobs:
         if (job.dataset, job.folds) not in sizes:
             sizes[job.dataset, job.folds] = _data(study, job, missing)
@@ -88,24 +96,37 @@ def footprint(jobs: Iterable[tuple[Study, Experiment, Job]], missing: Collection
                 weights = encoder.weights * (recipe not in SAVE_NO_WEIGHTS)
                 vectors = 4 * encoder.width * data.names * (recipe in EMBED_NAMES)
                 key = (recipe, options, job.dataset, bool(job.folds), name, job.seed)
-                models[key] = max(models.get(key, (0, 0, 0)), (weights, vectors, data.folds))
+                epochs = job.options.get("epochs") or getattr(study.params, EPOCHS.get(recipe, ""), 1)
+                models[key] = max(models.get(key, (0, 0, 0, 1)), (weights, vectors, data.folds, cast(int, epochs)))
     names = sum(data.names for (_, folds), data in sizes.items() if not folds)
-    made = list(models.values()) or [(0, 0, 0)]
+    made = list(models.values()) or [(0, 0, 0, 1)]
     return Footprint(
-        weights=sum(weights * folds for weights, _, folds in made),
-        vectors=sum(vectors * folds for _, vectors, folds in made),
+        weights=sum(weights * folds for weights, _, folds, _ in made),
+        vectors=sum(vectors * folds for _, vectors, folds, _ in made),
         indexes=INDEX_ON_DISK * names,
-        writing=TRAINING * max(weights for weights, _, _ in made),
-        memory=PROCESS + NAME_IN_MEMORY * names + max(TRAINING * weights + 2 * vectors for weights, vectors, _ in made),
+        writing=TRAINING * max(weights for weights, *_ in made),
+        memory=PROCESS + NAME_IN_MEMORY * names + max(TRAINING * size + 2 * vectors for size, vectors, *_ in made),
+        resume_points=sum(RESUME * weights * folds * (epochs - 1) for weights, _, folds, epochs in made),
     )
 
 
-def describe_footprint(need: Footprint, limit: int | None) -> list[str]:
+def _ever_written(need: Footprint, kept: float, cache: Cache) -> str:
+    resume_points, once = in_units(need.resume_points), kept + THE_REST
+    if not is_on_drive(cache.root):
+        return f"ever written: about {in_units(once + need.resume_points)}, of which {resume_points} are resume points"
+    fits = f"{'fits' if once <= FREE_DRIVE else 'does not fit'} a free one of {in_units(FREE_DRIVE)}"
+    text = f"ever written to Drive: about {in_units(once)}, which {fits}; {resume_points} of resume points stay off it"
+    return text + f"; unset {LIMIT}, since what it prunes goes to the trash" * (cache.limit is not None)
+
+
+def describe_footprint(need: Footprint, cache: Cache) -> list[str]:
     parts = {"weights": need.weights, "vectors": need.vectors, "indexes": need.indexes}
     listed = ", ".join(f"{name} {in_units(size)}" for name, size in parts.items())
-    bound = f"{LIMIT} would bound it" if limit is None else f"{LIMIT} keeps it to {in_units(limit)}"
+    bound = f"{LIMIT} would bound it" if cache.limit is None else f"{LIMIT} keeps it to {in_units(cache.limit)}"
     return [
-        f"disk: about {in_units(sum(parts.values()))} of cache ({listed}); {bound}",
+        f"disk: about {in_units(sum(parts.values()))} of cache ({listed})"
+        + f"; {bound}" * (not is_on_drive(cache.root)),
         f"  and up to {in_units(need.writing)} more for each process while it trains",
+        _ever_written(need, sum(parts.values()), cache),
         f"memory: about {in_units(need.memory)} for each process",
     ]

@@ -1,4 +1,6 @@
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,6 +62,29 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """The address of a server on loopback that gives each (status, headers, body) in turn. For None it hangs up."""
+    replies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if reply := replies.pop(0):
+                self.send_response(reply[0])
+                for header in ({"Content-Length": len(reply[2])} | reply[1]).items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(reply[2])
+
+        do_HEAD = do_GET
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield lambda given: replies.extend(given) or f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -20,8 +20,8 @@ from typing import NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
-import pooch
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_dir
 
 from normprobe.digest import digest
 from normprobe.errors import ParameterError, warn
@@ -35,6 +35,7 @@ RECEIPT, ROWS = "receipt.json", "rows.parquet"
 LIMIT = "NORMPROBE_CACHE_LIMIT"
 _NAME = re.compile(r"(?P<partial>\.partial-\w{6}-\d+-\w{8}-(old-)?)?(?P<key>[0-9a-f]{20}(-\w+)?)")
 LARGE = 2**20  # bytes
+PAPERSPACE = (Path("/storage"), Path("/notebooks"))
 
 
 def recall(known: dict[K, V], keys: Sequence[K], compute: Callable[[list[K]], Iterable[V]]) -> list[V]:
@@ -260,6 +261,11 @@ class Cache:
         _touch(folder)
         return folder
 
+    def resume_point(self, kind: str, key: str) -> Path:
+        """It is replaced after each epoch, so beside a cache on Drive it is kept on the machine's own disk."""
+        cache = Cache(Path(user_cache_dir("normprobe"))) if is_on_drive(self.root) else self
+        return cache.scratch(kind, key) / "resume.safetensors"
+
     def folder(self, kind: str, key: str, build: Callable[[Path], object]) -> Path:
         """The entry, built first if it is absent or damaged. A second process waits instead of repeating the work."""
         self._lease.add(folder := self.root / kind / key)
@@ -316,8 +322,18 @@ class Cache:
         return np.load(self.folder(kind, key, lambda f: np.save(f / "array.npy", compute())) / "array.npy")
 
 
+def lasting(name: str) -> Path | None:
+    """On Paperspace, a place that a restart keeps, as it does not keep the home folder. None anywhere else."""
+    return PAPERSPACE[0] / "normprobe" / name if all(map(os.path.isdir, PAPERSPACE)) else None
+
+
 def default_cache() -> Path:
-    return Path(os.environ.get("NORMPROBE_CACHE") or pooch.os_cache("normprobe")).expanduser()
+    return Path(os.environ.get("NORMPROBE_CACHE") or lasting("cache") or user_cache_dir("normprobe")).expanduser()
+
+
+def is_on_drive(folder: Path) -> bool:
+    """Google Drive keeps what is deleted or overwritten, so every byte that is ever written there counts."""
+    return not {"MyDrive", "My Drive", "Shareddrives", "Shared drives"}.isdisjoint(folder.resolve().parts)
 
 
 def cached(

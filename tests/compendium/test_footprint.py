@@ -1,12 +1,19 @@
+import re
+import shutil
+
 import pytest
 
 from normprobe.cache import LIMIT, entries
+from normprobe.link import training
+from normprobe.link.params import TINY
 from normprobe.study.jobs import dry_run, tasks
 from normprobe.study.notebook import find_notebooks
 from normprobe.study.params import load_params
+from normprobe.study.plan import Experiment
 from normprobe.study.session import Study
 
 from lib.footprint import footprint
+from lib.models.ranker import ranker
 
 
 def test_the_estimate_of_weights_and_vectors_is_near_what_a_run_leaves(notebook, tmp_path, bert, corpus):
@@ -57,3 +64,33 @@ def test_every_notebook_declares_its_jobs_under_the_colab_profile(bare):
     assert {(job.dataset, job.seed) for job in jobs} == {("ncbi", 0), ("biosyn-ncbi", 0), ("cadec", 0), ("hpo", 0)}
     on_ncbi = {job.options.get("encoder") for job in jobs if job.dataset == "ncbi"}
     assert on_ncbi == {None, "dmis-lab/biobert-base-cased-v1.1"}
+
+
+def test_on_drive_nothing_large_is_written_twice_and_a_lost_runtime_loses_no_finished_model(
+    study, corpus, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("normprobe.cache.user_cache_dir", lambda _: tmp_path / "runtime")
+    written, save = [], training.save_file
+    monkeypatch.setattr(
+        training,
+        "save_file",
+        lambda tensors, path, notes: (save(tensors, path, notes), written.append((path, path.stat().st_size))),
+    )
+    first = study(cache=tmp_path / "MyDrive/cache", ranker_epochs=3, freeze_words=False)
+    folder = ranker(first, corpus).folder()
+    assert folder.is_relative_to(tmp_path / "MyDrive") and [
+        path.is_relative_to(tmp_path / "runtime") for path, _ in written
+    ] == [True, True]
+    job = first.grid(ranker, ["hpo"], [TINY])[0]
+    monkeypatch.setattr("lib.footprint.find_checkpoint", lambda *_, **__: first.checkpoint(TINY))
+    need = footprint([(first, Experiment("e", [job], len), job)], missing=())
+    assert need.resume_points == pytest.approx(sum(size for _, size in written), rel=0.05)
+    shutil.rmtree(tmp_path / "runtime")
+    assert ranker(study(**first.overrides), corpus).folder() == folder and len(written) == 2
+
+
+def test_the_dry_run_counts_what_is_ever_written_and_the_colab_profile_fits_a_free_drive(bare, tmp_path):
+    studies = bare("colab")
+    assert float(re.search(r"of which ([\d.]+) GB are resume", dry_run(studies))[1]) > 100
+    studies[0].cache.root = tmp_path / "drive/MyDrive/cache"
+    assert re.search(r"ever written to Drive: about [\d.]+ GB, which fits a free one", dry_run(studies))

@@ -1,5 +1,7 @@
 import hashlib
 import threading
+import time
+from email.utils import formatdate
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -7,7 +9,7 @@ import pytest
 
 from normprobe.errors import NormprobeError
 
-from lib.corpora.sources import Sources, checksum
+from lib.corpora.sources import ATTEMPTS, Sources, checksum, download
 
 CONTENT = b"D1||gout\n"
 
@@ -59,3 +61,26 @@ def test_the_supplied_folder_is_used_and_checked(sources, write, tmp_path, monke
 
 def test_git_blob_ids(write):
     assert checksum(write("a", "hello\n"), "git-blob") == "git-blob:ce013625030ba8dba906f756967f9e9ca394464a"
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    monkeypatch.setattr(download.retry, "sleep", (slept := []).append)
+    return slept
+
+
+def test_a_download_outlasts_limits_faults_and_dropped_connections_and_waits_as_it_is_told(serve, waits, tmp_path):
+    in_a_minute, cut_short = formatdate(time.time() + 60, usegmt=True), (200, {"Content-Length": 99}, b"D1")
+    refusals = [(429, {"Retry-After": 30}, b""), (503, {"Retry-After": in_a_minute}, b""), (500, {}, b"")]
+    download(serve([*refusals, None, cut_short, (200, {}, CONTENT)]), tmp_path / "v.txt")
+    assert (tmp_path / "v.txt").read_bytes() == CONTENT
+    assert waits[0] == 30 and 30 < waits[1] <= 60 and 4 <= waits[2] < waits[3] < waits[4]
+
+
+@pytest.mark.parametrize(
+    ("reply", "attempts"), [((502, {}, b""), ATTEMPTS), ((404, {}, b""), 1), ((429, {"Retry-After": 7200}, b""), 1)]
+)
+def test_it_gives_up(serve, waits, tmp_path, reply, attempts):
+    with pytest.raises(OSError, match=str(reply[0])):
+        download(serve([reply] * 9), tmp_path / "v.txt")
+    assert len(waits) == attempts - 1

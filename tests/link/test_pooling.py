@@ -68,8 +68,8 @@ def hub(monkeypatch, tmp_path):
 
     def model(name, fetch):
         folder = tmp_path / "snapshot"
-        monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: None)
-        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file, revision: fetch(file, folder / file))
+        monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file, **__: fetch(file, folder / file))
         return Checkpoint(name, folder)
 
     return model

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from normprobe.errors import InputWarning, ModelError
+from normprobe.link import hub
 from normprobe.progress import say_once
 from normprobe.storage import file_sha256, fingerprint, write_json
 
@@ -123,68 +124,46 @@ class Checkpoint:
 
     def _extra_file(self, name: str) -> Path:
         """Where a file that few models have would be. For a Hugging Face model, it is fetched if need be."""
-        from huggingface_hub import try_to_load_from_cache
-
         from_hub, commit = self.folder != Path(self.name).expanduser(), self.folder.name
-        if from_hub and try_to_load_from_cache(self.name, name, revision=commit) is None:
+        if from_hub and hub.look_up(self.name, name, commit) is None:
             try:
-                _fetched(self.name, name, commit)
+                hub.fetch_if_any(self.name, name, commit)
             except Exception:  # the hub client raises many unrelated types
                 message = f"{self.name}: cannot fetch {name} to learn its pooling; set pooling to be sure of it"
                 warnings.warn(message, InputWarning, stacklevel=2)
         return self.folder / name
 
 
-def _not_found(error: BaseException | None) -> bool:
-    return getattr(getattr(error, "response", None), "status_code", None) == 404
-
-
 def _holds(folder: Path, names: tuple[str, ...]) -> bool:
     return any((folder / name).is_file() for name in names)
 
 
-def _fetched(name: str, file: str, commit: str) -> bool:
-    """Download one file of a Hugging Face model. False if the model has no such file."""
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download(name, file, revision=commit)
-    except Exception as error:  # the hub client raises many unrelated types
-        if _not_found(error) or _not_found(error.__cause__):
-            return False
-        raise
-    return True
-
-
-def _from_hub(name: str, download: bool) -> Path:
+def _from_hub(name: str, download: bool) -> Path | None:
     """File by file, as transformers does, since a mirror of the hub may serve a model's files and not their list."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+    if isinstance(config := hub.look_up(name, "config.json"), str):
         folder = Path(config).parent
         if _holds(folder, _WEIGHTS) and _holds(folder, _TOKENIZER):
             return folder
     if not download:
-        raise FileNotFoundError("not downloaded yet")
-    folder = Path(hf_hub_download(name, "config.json")).parent
+        return None
+    folder = hub.fetch(name, "config.json").parent
     say_once(f"Downloading {name}")
     for file in _SETTINGS[1:] + _TOKENIZER:  # the small files come first, so a folder with weights is complete
-        _fetched(name, file, folder.name)
+        hub.fetch_if_any(name, file, folder.name)
     for file in _WEIGHTS:
-        if _fetched(name, file, folder.name):
+        if hub.fetch_if_any(name, file, folder.name):
             break
     return folder
 
 
 def find_checkpoint(name: str | Path, download: bool = True) -> Checkpoint:
     """A local folder, or a Hugging Face model, downloaded on first use."""
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        try:
-            folder = _from_hub(str(name), download)
-        except Exception as error:  # the hub client raises many unrelated types
-            cause = str(error).strip().partition("\n")[0]
-            raise ModelError(f"{name} is neither a folder nor a reachable Hugging Face model ({cause})") from None
+    try:
+        folder = path if (path := Path(name).expanduser()).is_dir() else _from_hub(str(name), download)
+    except Exception as error:  # the hub client raises many unrelated types
+        raise ModelError(hub.explain(str(name), error)) from None
+    if folder is None:
+        raise ModelError(f"{name} has not been downloaded")
     for what, names in (("configuration", _SETTINGS[:1]), ("weights", _WEIGHTS), ("vocabulary", _TOKENIZER)):
         if not _holds(folder, names):
             raise ModelError(f"{name} has no {what}: expected {' or '.join(names[:2])}")
@@ -252,6 +231,7 @@ def load_network(checkpoint: Checkpoint, outputs: int | None = None) -> PreTrain
             checkpoint.folder,
             config=config,
             dtype=torch.float32,
+            use_kernels=False,  # or on a GPU it would fetch code from the hub, and swap it in at each train and eval
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )

@@ -167,7 +167,7 @@ class Workspace(Generic[P]):
         """For `Trained.folder`. `train(folder, resume_point)` saves a model in the folder, and returns notes on it."""
 
         def build(folder: Path) -> None:
-            resume = self.cache.scratch(kind, key) / "resume.safetensors"
+            resume = self.cache.resume_point(kind, key)
             write_json(folder / TRAINING_NOTES, train(folder, resume))
             remove(resume)
 

@@ -45,7 +45,7 @@ def dry_run(studies: Sequence[Study]) -> str:
             state = "cached" if (study.cache.root / "job" / study.job_key(experiment, job)).is_dir() else "to run"
         lines.append(f"  {state:15} {study.name[:2]} {experiment.name}: {job}")
     estimate = from_lib("footprint")
-    lines += estimate.describe_footprint(estimate.footprint(planned, missing), studies[0].cache.limit)
+    lines += estimate.describe_footprint(estimate.footprint(planned, missing), studies[0].cache)
     lines += ["  a missing encoder counts as BERT-base, and a missing vocabulary as 100,000 names"] * bool(missing)
     lines.append(f"{len(needs) - len(missing)} of {len(needs)} files and encoders are here")
     return "\n".join(lines + [f"  missing: {name}" for name in missing])
