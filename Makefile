@@ -3,11 +3,13 @@ PYTHON ?= python3
 NOTEBOOKS ?=
 COLAB_PYTHON ?= python3.13
 PAPERSPACE_PYTHON ?= python3.11
+KIT_PYTHON ?= 3.12
+DEVICE ?= cuda
 BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results tables verify lab check test lint unit notebooks publish measure-reference default-weights benchmarks gpu-check colab lock
+.PHONY: results tables verify lab check test lint unit notebooks publish measure-reference default-weights benchmarks gpu-kit gpu-check colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
@@ -73,17 +75,28 @@ benchmarks: .venv/.installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[benchmarks]'
 	for script in tests/benchmarks/*.py; do PYTHONPATH=. $(BIN)/python $$script || exit 1; done
 
-# Needs an NVIDIA GPU. Compares it with the CPU, and times the scorer.
+# For a machine with the usual machine-learning packages, Python KIT_PYTHON and no network.
+gpu-kit: .venv/.installed
+	$(BIN)/python tests/gpu/kit.py gpu-kit.tar.xz $(KIT_PYTHON)
+
+# Compares an NVIDIA GPU with the CPU, and times the scorer. DEVICE=cpu rehearses it.
+ifneq ($(and $(wildcard gpu-kit.tar.xz),$(if $(wildcard .venv/.installed),,bare)),)
+gpu-check:
+	kit=$$(mktemp -d) && trap 'rm -rf "$$kit"' EXIT && $(PYTHON) -c 'import shutil, sys; shutil.unpack_archive(*sys.argv[1:])' gpu-kit.tar.xz "$$kit" && \
+	HF_HOME="$$kit/huggingface" HF_HUB_OFFLINE=1 USE_HUB_KERNELS=0 PYTHONPATH="src:.:$$kit/packages" $(PYTHON) -u tests/gpu/check.py $(DEVICE)
+else
 gpu-check: .venv/.installed
-	PYTHONPATH=. $(BIN)/python tests/gpu/check.py
+	PYTHONPATH=. $(BIN)/python -u tests/gpu/check.py $(DEVICE)
+endif
 
 # Downloads several GB for each service. All notebooks unless some are named.
 colab:
 	tests/colab/check.sh colab $(COLAB_PYTHON) $(NOTEBOOKS)
 	tests/colab/check.sh paperspace $(PAPERSPACE_PYTHON) $(NOTEBOOKS)
 
-lock:
-	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
-	{ echo "# Made by 'make lock' on Python 3.11. pip adds the CUDA libraries that its build of torch needs."; \
-	  $(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)' | sed 's/+cpu$$//'; } > requirements.lock
+# For the oldest Python that we support. Pins that still fit stay; delete the file to move them all.
+lock: .venv/.installed
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --python-version 3.11.0 --no-annotate --no-header --output-file requirements.lock
+	{ echo "# Made by 'make lock' for Python 3.11.0. pip adds the CUDA libraries that its build of torch needs."; \
+	  grep -viE '^(nvidia|cuda|triton)' requirements.lock; } > requirements.new && mv requirements.new requirements.lock

@@ -1,7 +1,7 @@
 """Train, score and attack on the GPU, compare with the CPU, and time pair scoring beside CrossEncoder.
 
-Run by `make gpu-check`. It needs only HPO and BERT-tiny, starts from an empty cache, and fails if any comparison does.
-Speed is reported and not judged. docs/hosted.md explains each line.
+Run by `make gpu-check`. With the argument `cpu` it rehearses there, on less. It needs only HPO and BERT-tiny, starts
+from an empty cache, and fails if any comparison does. Speed is reported and not judged. docs/hosted.md explains it.
 """
 
 import statistics
@@ -32,9 +32,14 @@ from normprobe.link.workspace import Trained
 from normprobe.protocols import Pair
 from normprobe.study.session import Study
 
+from lib.models.classifiers import FineTuned, NeuralClassifier, Recurrent
 from lib.models.ranker import ranker, ranker_in
+from lib.models.word_vectors import Vectors, WordVectors, tokens
 
 SIZES = {"hpo_mentions": 2000, "attack_items": 32, "attack_gallery": 200, "attack_steps": 5, "epsilons": [0.3]}
+SIZES |= {"profile": "quick", "ugt_concepts": 200, "attack_targets": 5}
+REHEARSAL = {"profile": "smoke", "ugt_concepts": 30, "attack_items": 8, "epsilons": [0.3]}
+ON_GPU = sys.argv[1:] != ["cpu"]
 SHAPES = {"MiniLM-L6": (6, 384), "BERT-base": (12, 768)}  # layers and width
 PEER_BATCHES = (32, 256, 1024, 4096)  # the first is CrossEncoder's default
 REPEATS = 3
@@ -49,7 +54,7 @@ def at_most(what: str, value: float, limit: float) -> None:
 
 
 def study_on(hardware: Hardware, folder: Path) -> Study:
-    study = Study.of("02", {"profile": "quick", "cache": folder / "cache", "out": folder / "out", **SIZES})
+    study = Study.of("02", {"cache": folder / "cache", "out": folder / "out", **(SIZES if ON_GPU else REHEARSAL)})
     study.hardware = hardware
     return study
 
@@ -145,6 +150,43 @@ def check_models(cpu: Study, devices: list[Hardware], scratch: Path) -> None:
             at_most(f"{name}, retrainings that give other weights", len(revisions) - 1, 0)
 
 
+def check_classifiers(cpu: Study, devices: list[Hardware]) -> None:
+    """The second paper's. The word vectors are fixed random ones, so that gensim is not needed."""
+    fold = cpu.folds("hpo")["random"][0]
+    phrases, test = fold.mentions("train")["text"].tolist(), fold.mentions("test")
+    rows = {word: at for at, word in enumerate(sorted({word for phrase in phrases for word in tokens(phrase)}))}
+    vectors = Vectors(np.random.default_rng(0).standard_normal((len(rows), 64), np.float32), rows.get)
+    params, texts = cpu.params, test["text"].tolist()
+
+    def built(family: str, hardware: Hardware) -> NeuralClassifier:
+        torch.manual_seed(0)
+        is_bert = family == "bert"
+        phrase = (
+            FineTuned(Encoder(TINY, None, hardware)) if is_bert else Recurrent(WordVectors(vectors, phrases), family)
+        )
+        return NeuralClassifier(fold.vocabulary, phrase, True, hardware)
+
+    def trained(family: str, hardware: Hardware) -> tuple[NeuralClassifier, float, float]:
+        """With its first epoch's loss, and its accuracy. The last loss is too near to zero to compare."""
+        plan = Schedule(params.recurrent_epochs, params.recurrent_rate, params.recurrent_batch)
+        plan = Schedule(params.bert_epochs, params.bert_rate, params.bert_batch) if family == "bert" else plan
+        history = (model := built(family, hardware)).fit(fold, plan)
+        return model, history[0]["loss"], 100 * np.mean(are_right(fold, test, model.normalize(texts)))
+
+    for family in ("gru", "lstm", "bert"):
+        reference, expected, right = trained(family, Hardware())
+        for hardware in devices:
+            name, same = f"{hardware} {family} classifier", built(family, hardware)
+            same.network.load_state_dict(reference.network.state_dict())
+            error = np.abs(same.class_scores(texts) - reference.class_scores(texts)).max()
+            at_most(f"{name}, largest error in a probability", error, 1e-3 if hardware.dtype == torch.float32 else 0.05)
+            (first, loss, found), (second, *_) = trained(family, hardware), trained(family, hardware)
+            at_most(f"{name}, relative gap in the first epoch's loss", abs(loss / expected - 1), 0.1)
+            at_most(f"{name}, gap to the CPU's accuracy of {right:.1f}, points", abs(found - right), 5)
+            weights = zip(first.network.parameters(), second.network.parameters(), strict=True)
+            at_most(f"{name}, weights that differ when trained again", sum(int((a != b).sum()) for a, b in weights), 0)
+
+
 def random_model(config: transformers.PretrainedConfig, folder: Path) -> Path:
     """A one-output classifier with BERT's vocabulary. Speed does not depend on the weights' values."""
     torch.manual_seed(0)
@@ -168,7 +210,7 @@ def time_scoring(folder: Path, name: str, pairs: list[Pair], hardware: Hardware)
     options = {"max_length": ours.max_pieces, "activation_fn": torch.nn.Identity()}
     peer = sentence_transformers.CrossEncoder(str(folder), device=hardware.device, **options)
     exact = peer.predict(pairs, batch_size=256, show_progress_bar=False)  # in float32
-    peer.half()
+    peer.to(torch.float16 if ON_GPU else torch.float32)
 
     def predict(batch: int) -> np.ndarray:
         with any_kernels():
@@ -195,16 +237,14 @@ def time_scoring(folder: Path, name: str, pairs: list[Pair], hardware: Hardware)
 
 
 def main(scratch: Path) -> None:
-    start, chosen = time.monotonic(), Hardware.choose("cuda")
-    print(
-        torch.cuda.get_device_name(),
-        *(f"{m.__name__} {m.__version__}" for m in (torch, transformers, sentence_transformers)),
-        sep=", ",
-    )
-    # A recent card also runs the precisions that older ones would get.
-    devices = [replace(chosen, dtype=dtype) for dtype in dict.fromkeys([chosen.dtype, torch.float16, torch.float32])]
+    start, chosen = time.monotonic(), Hardware.choose("cuda") if ON_GPU else Hardware()
+    versions = (f"{module.__name__} {module.__version__}" for module in (torch, transformers, sentence_transformers))
+    print(torch.cuda.get_device_name() if ON_GPU else "A rehearsal, which says nothing of any GPU", *versions, sep=", ")
+    older = [torch.float16, torch.float32] * ON_GPU  # a recent card also runs the precisions that older ones would get
+    devices = [replace(chosen, dtype=dtype) for dtype in dict.fromkeys([chosen.dtype, *older])]
     cpu = study_on(Hardware(), scratch / "cpu")
     check_models(cpu, devices, scratch)
+    check_classifiers(cpu, devices)
 
     folders = {"trained BERT-tiny": ranker(cpu, cpu.corpus("hpo")).folder()}
     other = transformers.DistilBertConfig(dim=128, n_layers=2, n_heads=2, hidden_dim=512, initializer_range=0.05)
@@ -215,7 +255,7 @@ def main(scratch: Path) -> None:
             check_scores(folder, name, pairs, hardware)
             check_resuming(folder, name, pairs, hardware, scratch)
 
-    pairs = candidate_pairs(cpu, ("train", "dev", "test"))
+    pairs = candidate_pairs(cpu, ("train", "dev", "test"))[: None if ON_GPU else 8]
     length = np.mean([len(item.ids) for item in Encoder(TINY, None, Hardware()).tokenize(pairs)])
     print(f"     timing {len(pairs):,} distinct pairs of {length:.1f} pieces on average; median of {REPEATS}")
     for name, (layers, width) in SHAPES.items():
