@@ -40,7 +40,8 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
-    return max(tenacity.wait_exponential_jitter()(state), _asked_wait(state.outcome and state.outcome.exception()))
+    error = state.outcome.exception() if state.outcome else None
+    return max(tenacity.wait_exponential_jitter()(state), _asked_wait(error))
 
 
 def _say_waiting(state: tenacity.RetryCallState) -> None:

@@ -3,15 +3,16 @@
 Stored rows hold only what changed. The rest has the answers of the clean rows, so it needs no new prediction.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from normprobe.report.scores import count_mentions, score
+from normprobe.report.scores import Count, count_mentions, score
 
 REORDERINGS = ("copy_sort", "sort", "reverse", "shuffle")
 MENTION = ["dataset", "model", "seed", "mention"]
+_EDIT = ["part", "mention"]  # a part is one run's rows under one condition
 _DROPPED = (*REORDERINGS, "copy_sort_mention")
 
 
@@ -21,8 +22,8 @@ def _other_pairs(clean: pd.DataFrame, changed: pd.DataFrame) -> pd.DataFrame:
     The numbers of pairs, matches and errors are exact. Where an edit of the candidate changes only some of a mention's
     pairs, the rows do not say which kind of error is left, and missed matches are counted first.
     """
-    sums = changed.groupby(MENTION)[["pairs", "tp", "fn", "clean_errors"]].sum()
-    done = sums.reindex(pd.MultiIndex.from_frame(clean[MENTION]), fill_value=0).set_axis(clean.index)
+    sums = changed.groupby(_EDIT)[["pairs", "tp", "fn", "clean_errors"]].sum()
+    done = sums.reindex(pd.MultiIndex.from_frame(clean[_EDIT]), fill_value=0).set_axis(clean.index)
     pairs, matches = clean["pairs"] - done["pairs"], clean["tp"] + clean["fn"] - done["tp"] - done["fn"]
     errors = clean["clean_errors"] - done["clean_errors"]
     missed = np.minimum(errors, np.minimum(matches, clean["fn"]))
@@ -31,7 +32,7 @@ def _other_pairs(clean: pd.DataFrame, changed: pd.DataFrame) -> pd.DataFrame:
 
 
 def _other_mentions(clean: pd.DataFrame, changed: pd.DataFrame) -> pd.DataFrame:
-    return clean[~pd.MultiIndex.from_frame(clean[MENTION]).isin(pd.MultiIndex.from_frame(changed[MENTION]))]
+    return clean[~pd.MultiIndex.from_frame(clean[_EDIT]).isin(pd.MultiIndex.from_frame(changed[_EDIT]))]
 
 
 def with_unchanged(rows: pd.DataFrame) -> pd.DataFrame:
@@ -39,15 +40,17 @@ def with_unchanged(rows: pd.DataFrame) -> pd.DataFrame:
 
     `as_authors` marks those that the authors score.
     """
-    others, parts = _other_pairs if "pairs" in rows else _other_mentions, []
-    for _, run in rows.groupby(MENTION[:3], sort=False):
-        clean = run[run["condition"] == "clean"]
-        for name, own in run.groupby("condition", sort=False):
-            is_edit = name not in ("clean", "train")
-            parts.append(own.assign(changed=is_edit, as_authors=True))
-            if is_edit and len(left := others(clean, own)):
-                parts.append(left.assign(condition=name, changed=False, as_authors=name not in _DROPPED))
-    return pd.concat(parts, ignore_index=True)
+    run, is_edit = MENTION[:3], ~rows["condition"].isin(["clean", "train"])
+    places = {
+        "run": rows.groupby(run, sort=False).ngroup(),
+        "part": rows.groupby([*run, "condition"], sort=False).ngroup(),
+    }
+    rows = rows.assign(changed=is_edit, as_authors=True, **places)
+    edits = rows.loc[is_edit, ["run", "part", "condition"]].drop_duplicates("part")
+    copies = edits.merge(rows[rows["condition"] == "clean"].drop(columns=["part", "condition"]), on="run")
+    left = (_other_pairs if "pairs" in rows else _other_mentions)(copies, rows[is_edit])
+    both = pd.concat([rows, left.assign(as_authors=~left["condition"].isin(_DROPPED))], ignore_index=True)
+    return both.sort_values(list(places), kind="stable", ignore_index=True).drop(columns=list(places))
 
 
 def clean_pairs_behind(rows: pd.DataFrame) -> pd.DataFrame:
@@ -59,9 +62,7 @@ def clean_pairs_behind(rows: pd.DataFrame) -> pd.DataFrame:
     return whole.assign(condition="clean", confidence=np.nan, **counts)
 
 
-def score_each_way(
-    rows: pd.DataFrame, metrics: Sequence[str], count: Callable[[pd.DataFrame], int] = count_mentions
-) -> pd.DataFrame:
+def score_each_way(rows: pd.DataFrame, metrics: Sequence[str], count: Count = count_mentions) -> pd.DataFrame:
     """The slice `all` is as the authors score, `changed` drops all unchanged input, and `kept` keeps a reordering's."""
     rows = with_unchanged(rows)
     table = score(rows, metrics, ["as_authors", "changed"], count).replace({"slice": {"as_authors": "all"}})

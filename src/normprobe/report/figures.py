@@ -4,6 +4,7 @@ import io
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -18,6 +19,7 @@ from normprobe.storage import atomic
 
 THEME = {**sns.plotting_context("paper", 1.1), **sns.axes_style("whitegrid", {"grid.color": "0.92"})}
 THEME |= {"font.family": "DejaVu Sans", "axes.spines.top": False, "axes.spines.right": False, "text.parse_math": False}
+THEME |= {"axes.titley": 1.0}  # or each title's place is searched for at every drawing
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255"]  # colour-blind safe
 DPI = 110
 MARKERS = "osD^vP<>"
@@ -212,16 +214,25 @@ def notice(text: str) -> Figure:
     return figure
 
 
+def _save(figure: Figure, target: Path | io.BytesIO, **options: Any) -> None:
+    """The layout is worked out once. Left to `savefig`, each file would cost a layout and two drawings."""
+    if layout := figure.get_layout_engine():
+        figure.set_dpi(DPI)
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    figure.savefig(target, dpi=DPI, **options)
+
+
 @matplotlib.rc_context(THEME)
 def write_figure(folder: Path, name: str, figure: Figure) -> Path:
-    """As PDF and PNG, without dates, so that a rerun writes the same bytes. Returns the PNG."""
-    for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-        with atomic(path := folder / f"{name}.{suffix}") as scratch:
-            figure.savefig(scratch, dpi=DPI, metadata=metadata)
-    return path
+    """As PNG and PDF, without dates, so that a rerun writes the same bytes. Returns the PNG."""
+    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        with atomic(folder / f"{name}.{suffix}") as scratch:
+            _save(figure, scratch, metadata=metadata)
+    return folder / f"{name}.png"
 
 
 @matplotlib.rc_context(THEME)
 def as_png(figure: Figure) -> bytes:
-    figure.savefig(stream := io.BytesIO(), format="png", dpi=DPI)
+    _save(figure, stream := io.BytesIO(), format="png")
     return stream.getvalue()

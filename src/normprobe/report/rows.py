@@ -95,8 +95,10 @@ def pooled(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     Each file numbers its own texts. A later one takes the numbers of the earlier ones wherever they share a mention.
     """
     parts, known, following = [], dict[tuple, int](), dict[str, int]()
-    for frame in frames:
-        if "string" in frame and (has_text := frame["string"].notna()).any():
+    corpora = [set(frame["dataset"].unique()) if "string" in frame else set() for frame in frames]
+    for frame, names in zip(frames, corpora, strict=True):
+        is_shared = sum(not names.isdisjoint(other) for other in corpora) > 1
+        if is_shared and (has_text := frame["string"].notna()).any():
             places = frame[has_text].reindex(columns=["dataset", "string", "fold", "split", "mention"])
             places = places.assign(mention=places["mention"].fillna(-1)).astype({"string": int, "mention": int})
             rows = places.astype({"fold": object, "split": object}).fillna("").drop_duplicates().to_numpy().tolist()
@@ -167,12 +169,15 @@ def readable_files(folder: Path) -> Iterator[RowsFile]:
             yield from open_rows(path).runs
 
 
-def _read(file: RowsFile) -> pd.DataFrame:
+def checked_table(path: Path) -> pa.Table:
     try:
-        table = parquet.read_table(file.path, page_checksum_verification=True)
+        return parquet.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
     except (OSError, pa.ArrowException, ValueError) as error:
-        raise _damaged(file.path, error) from None
-    return table.to_pandas()
+        raise _damaged(path, error) from None
+
+
+def _read(file: RowsFile) -> pd.DataFrame:
+    return checked_table(file.path).to_pandas(use_threads=False)
 
 
 def rows_folder(folder: Path) -> Path:
@@ -206,7 +211,8 @@ def read_rows(files: Sequence[RowsFile], source: bool = False) -> pd.DataFrame:
     for path, runs in groupby(files, lambda file: file.path):
         wanted = set().union(*(run.systems for run in runs)) - seen
         rows, seen = _read(open_rows(path)), seen | wanted
-        rows = rows[_systems(rows).isin(wanted)]
+        if wanted != set().union(*(run.systems for run in open_rows(path).runs)):
+            rows = rows[_systems(rows).isin(wanted)]
         frames.append(rows.assign(source=str(path)) if source else rows)
     rows = pooled(frames)
     partly = [name for name in rows if rows[name].dtype == object and pd.api.types.infer_dtype(rows[name]) == "boolean"]

@@ -3,6 +3,7 @@
 The resamples depend only on the set of mentions, so scores on the same mentions are paired.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 from scipy.sparse import csr_array
 
 RESAMPLES = 1000
@@ -39,25 +41,41 @@ def resamples(clusters: int) -> Iterator[np.ndarray]:
         yield _block(clusters, start, min(size, RESAMPLES - start)).astype(float)
 
 
+def summarize_all(columns: np.ndarray) -> list[Estimate]:
+    """Each column is a value and then its replicates.
+
+    The last digits go, since they depend on the processor and would decide how a value such as 1/32 is rounded.
+    """
+    found = np.sort(np.where(np.isfinite(columns[1:]), columns[1:], np.nan).T, axis=1)
+    last = np.maximum(np.isfinite(found).sum(axis=1, keepdims=True) - 1, 0)
+    below = (places := np.array([0.025, 0.975]) * last).astype(int)
+    low, high = (np.take_along_axis(found, at, axis=1) for at in (below, np.minimum(below + 1, last)))
+    return list(
+        map(Estimate._make, np.column_stack([columns[0], low + (high - low) * (places - below)]).round(11).tolist())
+    )
+
+
 def summarize(value: float, replicates: np.ndarray) -> Estimate:
-    """Without the last digits, which depend on the processor and would decide how a value such as 1/32 is rounded."""
-    found = np.sort(replicates[np.isfinite(replicates)])
-    places = np.array([0.025, 0.975]) * (len(found) - 1)
-    low, high = np.interp(places, np.arange(len(found)), found) if len(found) else (np.nan, np.nan)
-    return Estimate(*(round(float(number), 11) for number in (value, low, high)))
+    return summarize_all(np.append(value, replicates)[:, None])[0]
 
 
-def resampled_ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> np.ndarray:
-    """Σ numerator / Σ denominator for each column of two (rows, metrics) arrays: as observed, then resampled."""
-    cluster = pd.factorize(clusters, sort=True)[0]
-    sums = np.column_stack([np.bincount(cluster, term) for term in np.nan_to_num([*numerators.T, *denominators.T])])
+def _by_cluster(terms: Iterable[np.ndarray], cluster: np.ndarray) -> np.ndarray:
+    """(clusters, terms) of sums, in which a missing value counts as 0."""
+    return np.column_stack([np.bincount(cluster, term) for term in np.nan_to_num(list(terms))])
+
+
+def _resampled(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    """Σ numerator / Σ denominator for each column of two (clusters, metrics) arrays: as observed, then resampled."""
+    sums = np.hstack([numerators, denominators])
     totals = np.vstack([sums.sum(axis=0), *(drawn @ sums for drawn in resamples(len(sums)))])
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.divide(*np.split(totals, 2, axis=1))
 
 
-def ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> list[Estimate]:
-    return [summarize(column[0], column[1:]) for column in resampled_ratios(numerators, denominators, clusters).T]
+def resampled_ratios(numerators: np.ndarray, denominators: np.ndarray, clusters: pd.Series) -> np.ndarray:
+    """The same from two (rows, metrics) arrays, and each row's cluster."""
+    cluster = pd.factorize(clusters, sort=True)[0]
+    return _resampled(_by_cluster(numerators.T, cluster), _by_cluster(denominators.T, cluster))
 
 
 class NotMeasured(Exception):
@@ -68,14 +86,25 @@ class Columns:
     """A frame's columns as arrays, with truth values as 0 and 1, for a metric's formula."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        self._rows = rows
+        self._rows, self._whole = rows, dict[str, tuple[np.ndarray, np.ndarray]]()
+        self._places: np.ndarray | slice = slice(None)
+
+    def at(self, places: np.ndarray) -> "Columns":
+        """Those of some rows. Each column of the frame is converted once, for all its parts."""
+        part = Columns(self._rows)
+        part._whole, part._places = self._whole, places
+        return part
 
     def __getattr__(self, name: str) -> np.ndarray:
-        if name not in self._rows:
-            raise AttributeError(f"the rows have no column {name!r}, only {', '.join(self._rows)}")
-        if (column := self._rows[name].array).isna().all():
+        if name not in self._whole:
+            if name not in self._rows:
+                raise AttributeError(f"the rows have no column {name!r}, only {', '.join(self._rows)}")
+            is_missing = np.asarray((column := self._rows[name].array).isna())
+            is_text = len(column) and isinstance(column[int(is_missing.argmin())], str)
+            self._whole[name] = column.to_numpy() if is_text else column.to_numpy(float, na_value=np.nan), is_missing
+        values, is_missing = (whole[self._places] for whole in self._whole[name])
+        if is_missing.all():
             raise NotMeasured(name)
-        values = column.to_numpy() if isinstance(column[0], str) else column.to_numpy(float, na_value=np.nan)
         setattr(self, name, values)
         return values
 
@@ -118,16 +147,19 @@ def mean_of(column: str) -> Ratio:
     return lambda rows: (getattr(rows, column), 1)
 
 
-def count_mentions(rows: pd.DataFrame) -> int:
+Count = Callable[[Columns], int]
+
+
+def count_mentions(rows: Columns | pd.DataFrame, each: np.ndarray | int = 1) -> int:
     """Mentions, not variants: each one's rows share its weight, once for each seed."""
-    return round(rows["weight"].sum() / (rows["seed"].nunique() if "seed" in rows else 1))
+    return round(np.nansum(rows.weight * each) / len(np.unique(getattr(rows, "seed", 0))))
 
 
-def count_pairs(rows: pd.DataFrame) -> int:
-    return count_mentions(rows.filter(["seed"]).assign(weight=rows["weight"] * rows["pairs"]))
+def count_pairs(rows: Columns) -> int:
+    return count_mentions(rows, rows.pairs)
 
 
-def groups(rows: pd.DataFrame) -> Iterable[tuple[tuple, pd.DataFrame]]:
+def groups(rows: pd.DataFrame) -> DataFrameGroupBy:
     """The rows of each table cell, under its values of KEYS."""
     return (rows if "level" in rows else rows.assign(level=np.nan)).groupby(KEYS, dropna=False, sort=False)
 
@@ -137,11 +169,26 @@ def strings(rows: pd.DataFrame) -> pd.Series:
     return rows["string" if "string" in rows else "text"]
 
 
+def _parts(rows: pd.DataFrame, slices: Sequence[str]) -> Iterator[tuple[tuple, Columns, np.ndarray]]:
+    """For each group and slice that has rows: its labels, its columns, and each row's cluster, numbered in order."""
+    if rows.empty:
+        return
+    columns, texts = Columns(rows), pd.factorize(strings(rows), sort=True)[0]
+    inside = {name: (rows[name] == 1).to_numpy(bool, na_value=False) for name in slices if name != "all"}
+    order = (group := groups(rows).ngroup().to_numpy()).argsort(kind="stable")
+    members = np.split(order, np.bincount(group).cumsum()[:-1])
+    keys = rows.iloc[[places[0] for places in members]].reindex(columns=KEYS).itertuples(index=False)
+    for key, places in zip(keys, members, strict=True):
+        for name in slices:
+            if len(some := places if name == "all" else places[inside[name][places]]):
+                yield (*key, name), columns.at(some), np.unique(texts[some], return_inverse=True)[1]
+
+
 def score(
     rows: pd.DataFrame,
     metrics: Sequence[str] | Mapping[str, Ratio],
     slices: Sequence[str] = ("all",),
-    count: Callable[[pd.DataFrame], int] = count_mentions,
+    count: Count = count_mentions,
 ) -> pd.DataFrame:
     """The long result table. A slice is `all` or the name of a column of truth values, and `count` gives `n`.
 
@@ -149,20 +196,30 @@ def score(
     A column that no row has is an error.
     """
     formulas = metrics if isinstance(metrics, Mapping) else {name: METRICS[name] for name in metrics}
-    cells = []
-    for key, group in groups(rows):
-        for slice_ in slices:
-            part = group if slice_ == "all" else group[group[slice_] == 1]
-            if part.empty:
-                continue
-            terms, columns = {}, Columns(part)
-            for name, formula in formulas.items():
-                with suppress(NotMeasured):
-                    terms[name] = [columns.weight * term for term in formula(columns)]
-            if terms:
-                numerators, denominators = np.array(list(terms.values())).transpose(1, 2, 0)
-                estimates, n = zip(terms, ratios(numerators, denominators, strings(part)), strict=True), count(part)
-                cells += [(*key, slice_, name, *estimate, n, np.nan) for name, estimate in estimates]
+    cells: list[list] = []
+    waiting: dict[int, list[tuple[np.ndarray, np.ndarray, list[list]]]] = defaultdict(list)  # by number of clusters
+
+    def estimate(clusters: int) -> None:
+        """Cells with as many clusters share their resamples, and one large product is quicker than many small."""
+        numerators, denominators, theirs = zip(*waiting.pop(clusters), strict=True)
+        found = summarize_all(_resampled(np.hstack(numerators), np.hstack(denominators)))
+        for cell, numbers in zip(chain(*theirs), found, strict=True):
+            cell[6:9] = numbers
+
+    for labels, columns, cluster in _parts(rows, slices):
+        terms = {}
+        for name, formula in formulas.items():
+            with suppress(NotMeasured):
+                terms[name] = [columns.weight * term for term in formula(columns)]
+        if terms:
+            numerators, denominators = (_by_cluster(side, cluster) for side in zip(*terms.values(), strict=True))
+            n, clusters = count(columns), len(numerators)
+            cells += (own := [[*labels, name, 0, 0, 0, n, np.nan] for name in terms])
+            waiting[clusters].append((numerators, denominators, own))
+            if len(waiting[clusters]) * len(terms) * max(clusters, RESAMPLES) > 2**19:
+                estimate(clusters)
+    for clusters in list(waiting):
+        estimate(clusters)
     return pd.DataFrame(cells, columns=COLUMNS).dropna(subset="value").reset_index(drop=True)
 
 
@@ -232,13 +289,13 @@ def best_guesses(table: pd.DataFrame) -> pd.DataFrame:
 
 def select(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
     """Filter on columns. A list means any of its values, and a model may be named by its family."""
+    keep = np.ones(len(table), bool)
     for column, values in wanted.items():
         values = list(values) if isinstance(values, list | tuple) else [values]
-        keep = table[column].isin(values)
-        table = table[
-            keep | table[column].str.partition(":")[0].isin(values) if column == "model" and len(table) else keep
-        ]
-    return table
+        if column == "model":
+            values += [model for model in table[column].unique() if str(model).partition(":")[0] in values]
+        keep &= table[column].isin(values).to_numpy(bool)
+    return table[keep]
 
 
 def cell(table: pd.DataFrame, **wanted: object) -> pd.Series:
@@ -261,7 +318,7 @@ def _estimates(
             np.atleast_2d(statistic(*(table @ part.T for table in tables)))
             for part in chain([np.ones((1, len(distinct)))], parts)
         ]
-    return [summarize(values[0], values[1:]) for values in np.hstack(found)]
+    return summarize_all(np.hstack(found).T)
 
 
 def auroc(valid: pd.DataFrame, invalid: pd.DataFrame) -> Estimate:

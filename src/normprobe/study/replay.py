@@ -10,7 +10,16 @@ import pandas as pd
 
 from normprobe.errors import InputError, NormprobeError, ParameterError
 from normprobe.link.params import LOCATIONS, Params
-from normprobe.report.rows import Provenance, RowsFile, files_of, open_rows, read_rows, readable_files, rows_folder
+from normprobe.report.rows import (
+    Provenance,
+    RowsFile,
+    checked_table,
+    files_of,
+    open_rows,
+    read_rows,
+    readable_files,
+    rows_folder,
+)
 from normprobe.storage import read_record
 from normprobe.study.manifest import without_folders
 from normprobe.study.params import load_params, results_of
@@ -95,9 +104,9 @@ def unreadable(study: "Study", experiment: Experiment, folder: Path, whole: bool
                 if experiment.optional:
                     continue
                 raise InputError(path, None, "is missing")
-            file = open_rows(path)
+            open_rows(path)
             if whole:
-                read_rows([file])
+                checked_table(path)
         except InputError as error:
             lines.append(with_remedy(error, study))
     return lines

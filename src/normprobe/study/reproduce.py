@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from threading import Event
 
 import joblib
 import psutil
@@ -17,8 +18,9 @@ from normprobe.report.rows import files_of
 from normprobe.storage import file_sha256, refuse_to_replace
 from normprobe.study.executors import Processes, cluster
 from normprobe.study.jobs import start
+from normprobe.study.kernel import Kernel, execute, is_executed, store_outputs
 from normprobe.study.manifest import read_manifest
-from normprobe.study.notebook import execute, find_notebooks, is_executed, store_outputs
+from normprobe.study.notebook import find_notebooks
 from normprobe.study.params import resolve
 from normprobe.study.plan import require
 from normprobe.study.replay import unreadable
@@ -42,16 +44,16 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def _run(study: Study, parameters: Mapping[str, object], store: bool) -> None:
+def _run(kernel: Kernel, study: Study, parameters: Mapping[str, object], store: bool) -> None:
     (notebook,) = find_notebooks([study.name])
     sys.stderr.write(f"{study.name} ({'replay of ' * study.params.replay}{study.params.profile})\n")
     began, target = time.monotonic(), study.out / "notebooks" / notebook.name
-    execute(notebook, target, parameters, any(map(study.params.is_private, study.plan.datasets)))
+    execute(kernel, notebook, target, parameters, any(map(study.params.is_private, study.plan.datasets)))
     if unwritten := set(study.plan.writes) - set(read_manifest(study.out)["notebooks"][study.name]["results"]):
         raise NormprobeError(f"{study.name} declares {', '.join(sorted(unwritten))}, but did not write it")
     if store:
         store_outputs(target, notebook)
-    print(f"  {study.name[:2]} done in {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
+    print(f"  {study.name[:2]} done in {time.monotonic() - began:.0f} s: {target}", file=sys.stderr, flush=True)
 
 
 def _is_outdated(out: Path, name: str) -> bool:
@@ -70,23 +72,45 @@ def run_in_order(
     names: Sequence[str], parameters: Mapping[str, object], store: bool = False, before: Callable[[Study], object] = id
 ) -> None:
     """Afterwards every table in the folder follows from all of its rows, as a replay would draw it."""
-    for name in names:
-        before(study := Study.of(name, parameters))
-        _run(study, parameters, store)
-    out = Path(str(parameters["out"]))
-    for name, section in sorted(read_manifest(out)["notebooks"].items()):
-        if _is_outdated(out, name):
-            again = {"replay": True, "rows_folder": str(out), "out": str(out), "force": parameters.get("force", False)}
-            again["profile"] = section["parameters"]["profile"]
-            _run(Study.of(name, again), again, store)
+    with Kernel() as kernel:
+        for name in names:
+            before(study := Study.of(name, parameters))
+            _run(kernel, study, parameters, store)
+        out = Path(str(parameters["out"]))
+        for name, section in sorted(read_manifest(out)["notebooks"].items()):
+            if _is_outdated(out, name):
+                again = {
+                    "replay": True,
+                    "rows_folder": str(out),
+                    "out": str(out),
+                    "force": parameters.get("force", False),
+                }
+                again["profile"] = section["parameters"]["profile"]
+                _run(kernel, Study.of(name, again), again, store)
 
 
 def replay(studies: Sequence[Study], parameters: Mapping[str, object], store: bool, count: int) -> None:
     """`count` notebooks at a time. One without experiments reads the others' tables, so it waits for them."""
+    waiting = iter(sorted(studies, key=lambda study: not study.plan.experiments))
+    ended = {study: Event() for study in studies if study.plan.experiments}
+
+    def work() -> None:
+        with Kernel() as kernel:
+            while study := next(waiting, None):
+                for other in [] if study in ended else ended.values():
+                    other.wait()
+                try:
+                    _run(kernel, study, parameters, store)
+                finally:
+                    ended.get(study, Event()).set()
+
     with one_thread(), ThreadPoolExecutor(count) as pool:
-        for reads_rows in (True, False):
-            chosen = [study for study in studies if bool(study.plan.experiments) == reads_rows]
-            list(pool.map(lambda study: _run(study, parameters, store), chosen))
+        try:
+            for worker in [pool.submit(work) for _ in range(count)]:
+                worker.result()
+        finally:
+            for study in waiting:  # after an error, no other starts
+                ended.get(study, Event()).set()
 
 
 def declared(names: Sequence[str], overrides: Mapping[str, object]) -> tuple[list[Study], dict[str, object]]:
