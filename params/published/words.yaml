@@ -168,6 +168,56 @@ keys:
   one_edit: with one edit
   auroc: AUROC
   ece: calibration error
+  seen_string: seen in training
+  seen_concept: concept seen in training
+  one_word: one word
+  has_digit: has a digit
+  in_vocabulary: gold in the vocabulary
+  in_dictionary: gold in the dictionary
+  acc1_forced_before: accuracy before
+  acc1_forced_snapped: accuracy, snapped
+  rank_snapped: rank, snapped
+  pieces_replaced: pieces replaced
+  no_sibling: no sibling
+  by_chance: by chance
+  word_lookup: Word look-up
+styles: # each model's colour, by its number, and its marker. A family alone stands for its MiniLM
+  ranker: &ranker [0, o]
+  ranker:ms-marco-MiniLM-L6-v2: *ranker
+  ranker:bert-base-uncased: [5, "^"]
+  ranker:bert-base-uncased (authors' recipe): [7, "^"]
+  ranker:bert_uncased_L-2_H-128_A-2: [0, v]
+  ranker:biobert-base-cased-v1.1: [0, P]
+  ranker:Bio_ClinicalBERT: [4, P]
+  ranker:BiomedNLP-BiomedBERT-base-uncased-abstract-fulltext: [7, P]
+  triplet: &triplet [2, o]
+  triplet:all-MiniLM-L6-v2: *triplet
+  triplet:bert_uncased_L-2_H-128_A-2: [2, v]
+  triplet:biobert-base-cased-v1.1: [2, P]
+  untrained:all-MiniLM-L6-v2: [3, o]
+  untrained:bert_uncased_L-2_H-128_A-2: [3, v]
+  untrained:biobert-base-cased-v1.1: [3, P]
+  hardened: &hardened [1, o]
+  hardened:all-MiniLM-L6-v2: *hardened
+  hardened:bert_uncased_L-2_H-128_A-2: [1, v]
+  hardened:biobert-base-cased-v1.1: [1, P]
+  linker: [1, D]
+  linker:all-MiniLM-L6-v2: [7, o]
+  linker:bert_uncased_L-2_H-128_A-2: [7, v]
+  bert:all-MiniLM-L6-v2: [5, o]
+  bert:bert_uncased_L-2_H-128_A-2: [5, v]
+  kernel:all-MiniLM-L6-v2: [4, o]
+  kernel:bert_uncased_L-2_H-128_A-2: [4, v]
+  gru+tfidf: [2, s]
+  tfidf: [4, s]
+  spelled_tfidf: [3, s]
+  bm25: [7, s]
+  exact: [6, D]
+  constant: [6, s]
+  word_lookup: [5, s]
+  gilda: [5, "<"]
+  text2term: [2, "<"]
+  scispacy: [0, "<"]
 families: # {} is the encoder
   paper: "Paper {}"
   own: "Your {}"

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from normprobe.report.tables import in_words
+from normprobe.report.tables import STYLES, in_words
 from normprobe.storage import atomic
 
 THEME = {**sns.plotting_context("paper", 1.1), **sns.axes_style("whitegrid", {"grid.color": "0.92"})}
@@ -29,11 +30,20 @@ def _percent(value: float, _: float) -> str:
     return f"{round(100 * value, 6) + 0:g}%"
 
 
+def style_of(model: str) -> tuple[str, str]:
+    """A model's colour and marker, whatever else is in the figure. One that is not listed has a marker apart."""
+    number = zlib.crc32(model.encode())
+    colour, marker = STYLES.get(model, (number % 8, "*hH8d"[number // 8 % 5]))
+    return COLOURS[colour], marker
+
+
 def styles_of(table: pd.DataFrame, hue: str) -> dict:
     """seaborn's arguments for one colour and marker for each value of `hue`, the same in every panel."""
-    values = list(table[hue].unique())
-    palette = {value: COLOURS[at % 8] for at, value in enumerate(values)}
-    markers = {value: MARKERS[(at + at // 8) % 8] for at, value in enumerate(values)}
+    styles = {
+        value: style_of(value) if hue == "model" else (COLOURS[at % 8], MARKERS[(at + at // 8) % 8])
+        for at, value in enumerate(table[hue].unique())
+    }
+    palette, markers = ({value: style[part] for value, style in styles.items()} for part in (0, 1))
     return {"hue": hue, "style": hue, "palette": palette, "markers": markers, "legend": False}
 
 
@@ -71,12 +81,13 @@ def dot_plot(
     sharex: bool = True,
 ) -> Figure:
     """Values with their intervals; a cross marks the paper's number. Panels of one measure share its scale."""
-    table = table.dropna(subset="value")
+    if (table := table.dropna(subset="value")).empty:
+        return notice("Not run.")
     (line, order), (place, hues) = pd.factorize(table[y]), pd.factorize(table[hue])
     table, styles = table.assign(height=line + 0.7 * ((place + 0.5) / len(hues) - 0.5)), styles_of(table, hue)
     across = min(4, table[panel].nunique())
     height = (0.9 + len(order) * (0.18 + 0.05 * len(hues))) * -(-table[panel].nunique() // across) + 1
-    figure = Figure((3.5 + 2.7 * across, height), layout="constrained")
+    figure = Figure((3.5 + 2.7 * across, max(height, 2.2)), layout="constrained")
     for axis, part in _panels(figure, table.reset_index(drop=True), panel, across, sharex):
         axis.hlines(part["height"], part["low"], part["high"], list(part[hue].map(styles["palette"])), linewidth=1)
         sns.scatterplot(part, x="value", y="height", s=24, linewidth=0, zorder=3, ax=axis, **styles)

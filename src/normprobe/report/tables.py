@@ -19,6 +19,7 @@ WORDS: dict[str, str] = _LISTED["keys"]
 CORPORA: list[str] = _LISTED["corpora"]  # in the order of every table
 ENCODERS: dict[str, str] = _LISTED["encoders"]
 FAMILIES: dict[str, str] = _LISTED["families"]
+STYLES: dict[str, list] = _LISTED["styles"]
 FORMAT = 2  # of a results folder and an audit's summary. In format 1, `acc1` counts withheld answers too
 NEAR = 0.03  # a cell this near to the published one counts as reproduced
 PLAIN = ("shift", "rank_correlation", "change_correlation")  # metrics that are no share, and are not shown in percent
@@ -40,6 +41,8 @@ def in_words(key: object) -> str:
         return " - ".join(map(in_words, key.split(" - ")))
     if key.partition(": ")[0] in WORDS:
         return ": ".join(map(in_words, key.split(": ", 1)))
+    if run := re.fullmatch(r"(.+) (seed \d+|by gradient|by deletion)", key):
+        return f"{in_words(run[1])}, {run[2]}"
     if key.endswith("+tfidf"):
         return in_words(key.removesuffix("+tfidf")) + " + TF-IDF (MAX)"
     if (model := re.fullmatch(r"(\w+)(?::(\S+))?(.*)", key)) and model[1] in FAMILIES:
@@ -155,17 +158,18 @@ def wide(
     intervals: bool = True,
     published: bool = False,
     keys: bool = False,
+    level: str = "{:g}",
 ) -> pd.DataFrame:
     """Cells in percent, in order of first appearance, with the paper's number in each if asked for.
 
-    Rows and columns are headed by the papers' words, or with `keys` by the table's own values.
+    Rows and columns are headed by the papers' words, or with `keys` by the table's own values. `level` words a level.
     """
     text = [show(row, intervals) for row in table.itertuples()]
     if published:
         papers = table["published"]
         text = [f"{ours} (paper {100 * p:.4g})" if pd.notna(p) else ours for ours, p in zip(text, papers, strict=True)]
     rows, columns = ([names] if isinstance(names, str) else list(names) for names in (rows, columns))
-    table = table.assign(text=text, level=[f"{level:g}" if pd.notna(level) else "" for level in table["level"]])
+    table = table.assign(text=text, level=[level.format(each) if pd.notna(each) else "" for each in table["level"]])
     view = table.pivot(index=rows, columns=columns, values="text")
 
     def order(names: list[str]) -> pd.Index:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NoReturn, TypeVar
+from urllib.parse import quote
 
 import pandas as pd
 from IPython.display import DisplayHandle, Image, Markdown, display
@@ -20,6 +21,7 @@ from normprobe.errors import InputError, NormprobeError, ParameterError, Unavail
 from normprobe.link.params import LOCATIONS
 from normprobe.link.workspace import System, Workspace
 from normprobe.progress import progress
+from normprobe.report.display import MOST_ROWS, Readable
 from normprobe.report.figures import as_png, notice, write_figure
 from normprobe.report.rows import (
     MAX_EXAMPLES,
@@ -50,6 +52,11 @@ Measure = TypeVar("Measure", bound=Callable[..., pd.DataFrame])
 def say(text: str) -> None:
     """Show prose that was computed from results."""
     display(Markdown(text))
+
+
+def picture(figure: Figure) -> Image:
+    """A figure that is shown and not saved."""
+    return Image(as_png(figure))
 
 
 def show_source(*functions: Callable) -> None:
@@ -331,19 +338,24 @@ class Study(Workspace):
         self._inputs[f"{name}.csv"] = file_sha256(path) if path else None
         return read_table(path) if path else None
 
-    def save(self, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> pd.DataFrame:
-        """Write a long table with a view of it, and return the view. The caption says what was sampled."""
-        units = (
-            "percent, with 95% intervals in brackets"
-            if view.map(lambda text: "[" in str(text)).any(axis=None)
-            else "percent"
-        )
-        caption += f"{''.join(self._left_out.values())} Profile {self.params.profile}; {units}."
+    def save(self, name: str, table: pd.DataFrame, view: pd.DataFrame, caption: str) -> Readable | None:
+        """Write a long table with a view of it, and return the view if it fits a screen. The caption links to it."""
+
+        def with_units(shown: pd.DataFrame) -> str:
+            units = ", with 95% intervals in brackets" * bool(shown.map(lambda text: "[" in str(text)).any(axis=None))
+            return f"{given}{''.join(self._left_out.values())} Profile {self.params.profile}; percent{units}."
+
+        given, readable = caption, Readable(view)
+        caption = with_units(view)
         self._expect(f"{name}.csv")
         write_table(self.out, name, table, view, caption)
         self._note(**{f"{name}.csv": caption})
-        say(f"*{markdown_text(caption)}*")
-        return view
+        say(f"*{markdown_text(with_units(readable.view))}* [The whole table]({self.link(name + '.md')}).")
+        return readable if len(view) <= MOST_ROWS else None
+
+    def link(self, file: str) -> str:
+        """From the notebooks' folder to a file of the profile's own results."""
+        return quote(f"../figures/{self.params.results_name}/{file}")
 
     def figure(self, name: str, figure: Figure) -> Image:
         self._expect(f"{name}.png")
