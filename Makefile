@@ -9,7 +9,7 @@ BIN := .venv/bin
 # Notebook kernels must be the environment's own Python.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: results tables verify lab check test lint unit notebooks publish measure-reference default-weights benchmarks gpu-kit gpu-check colab lock
+.PHONY: results tables verify lab check test lint unit notebooks publish article site measure-reference default-weights benchmarks gpu-kit gpu-check colab lock
 
 results: .venv/.installed
 	$(BIN)/normprobe reproduce --profile $(PROFILE)
@@ -58,10 +58,22 @@ notebooks: .venv/.installed
 	NORMPROBE_PROGRESS=off NORMPROBE_CACHE="$$scratch/cache" NORMPROBE_OUT="$$scratch/cpu" \
 		$(BIN)/pytest --nbval --nbval-current-env $(sort $(wildcard notebooks/*.ipynb))
 
-# Draws what is committed again from the committed rows: the tables, the notebooks' stored outputs and the claims.
+# Draws what is committed again from the committed rows: the tables, the notebooks' stored outputs, the claims and the article.
 publish: .venv/.installed
 	$(BIN)/normprobe reproduce $(REPLAYED) --profile cpu --replay --out figures/cpu --store
 	$(BIN)/normprobe claims > docs/claims.md
+	$(BIN)/python -m docs.article.build
+
+# Needs pdflatex.
+article: .venv/.installed
+	$(BIN)/python -m docs.article.build
+
+.venv/.site: .venv/.installed docs/site/requirements.lock
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement docs/site/requirements.lock
+	touch $@
+
+site: .venv/.site
+	$(BIN)/python -m docs.site.build
 
 # Replaces the committed rows. The whole profile takes over ten core-hours, so name some NOTEBOOKS.
 measure-reference: .venv/.installed
@@ -100,3 +112,6 @@ lock: .venv/.installed
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --python-version 3.11.0 --no-annotate --no-header --output-file requirements.lock
 	{ echo "# Made by 'make lock' for Python 3.11.0. pip adds the CUDA libraries that its build of torch needs."; \
 	  grep -viE '^(nvidia|cuda|triton)' requirements.lock; } > requirements.new && mv requirements.new requirements.lock
+	{ echo "# Made by 'make lock': what the site needs beyond requirements.lock."; \
+	  $(BIN)/uv pip compile --quiet pyproject.toml --extra site --python-version 3.11.0 --no-annotate --no-header --constraint requirements.lock \
+	  | grep -viE '^(nvidia|cuda|triton)' | grep -vxFf requirements.lock; } > docs/site/requirements.lock

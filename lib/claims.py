@@ -466,6 +466,25 @@ def verdicts(folder: Path, only: Container[str] | None = None, like: Path | None
     return {claim.text: _plain(verdict(claim, find)[1]) for claim in CLAIMS}
 
 
+def judged_claims(folder: Path) -> list[tuple[Claim, str, str]]:
+    """Each claim with our figures, and its verdict in plain text."""
+    find = _finder(folder)
+    return [(claim, ours, said.replace("*", "")) for claim in CLAIMS for ours, said in [verdict(claim, find)]]
+
+
+def evidence(claim: Claim, folder: Path) -> list[str]:
+    """The tables in which a claim's rule looks."""
+    find, names = _finder(folder), []
+
+    def noting(name: str, **wanted: object) -> pd.DataFrame:
+        names.append(name)
+        return find(name, **wanted)
+
+    with suppress(NotRun):
+        claim.measure(noting)
+    return list(dict.fromkeys(names))
+
+
 def claims_page(folder: Path) -> str:
     find = _finder(folder)
     judged = {claim.text: verdict(claim, find) for claim in CLAIMS}

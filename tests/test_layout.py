@@ -20,16 +20,9 @@ BASE = ["errors", "protocols", "progress", "compendium", "storage", "digest"]
 LAYERS = [*BASE, "cache", "files", "text", "report", "link", "audit", "study", "commands", "cli"]
 
 
-def test_the_readme_leads_from_every_result_to_the_notebook_that_made_it():
-    lines, sections = (
-        (ROOT / "README.md").read_text(encoding="utf-8").splitlines(),
-        read_manifest(REFERENCE)["notebooks"],
-    )
-    assert set(sections) <= (names := {path.stem for path in NOTEBOOKS.glob("*.ipynb")})
-    for name in names:
-        section = sections.get(name, {"results": {}})
-        (row,) = (line for line in lines if line.startswith(f"| [{name}]"))
-        assert set(re.findall(r"figures/cpu/([^)]+)", row.replace(".md", ".csv"))) == set(section["results"])
+def test_every_committed_result_was_made_by_a_notebook():
+    sections = read_manifest(REFERENCE)["notebooks"]
+    assert set(sections) <= {path.stem for path in NOTEBOOKS.glob("*.ipynb")}
     stored = {path.name for path in REFERENCE.iterdir() if path.suffix in (".csv", ".png")}
     assert stored == {name for section in sections.values() for name in section["results"]}
 

@@ -1,30 +1,23 @@
-"""The README's figures are those of the committed tables, which `make tables` holds to the committed rows."""
+"""The manual's figures are those of the committed tables, which `make tables` holds to the committed rows."""
 
 import re
 
-import pytest
-
-from normprobe.compendium import REFERENCE, ROOT
-from normprobe.report.scores import cell
+from normprobe.compendium import NOTEBOOKS, REFERENCE, ROOT
+from normprobe.report.scores import select
 from normprobe.report.tables import read_table
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
+CLEAN = {"condition": "clean", "metric": "acc1", "slice": "all"}
 
 
-def figures(table, columns="value", **wanted):
-    found = cell(read_table(REFERENCE / f"{table}.csv"), **wanted)
-    return [f"{100 * found[column]:.1f}" for column in columns.split()]
+def figure(table, column="value", **wanted):
+    found = select(read_table(REFERENCE / f"{table}.csv"), **wanted)
+    (value,) = found[column][found["model"] == wanted["model"]] if len(found) > 1 else found[column]
+    return f"{100 * value:.1f}"
 
 
-def test_the_scorecard_is_the_committed_one():
-    view = (REFERENCE / "scorecard.md").read_text(encoding="utf-8").splitlines()[4:]
-    rows = [[text.strip() for text in row.strip("|").split("|")[2:]] for row in view]
-    lines = README.partition("| Table | Cells |")[2].splitlines()[2:9]
-    for ours, constant, line in zip(rows[::2], rows[1::2], lines, strict=True):
-        correlation, sign, _, distance, _, near, cells = ours
-        assert line.endswith(
-            f"| {cells} | {correlation} | {sign}% | {distance} ({constant[3]}) | {near}% ({constant[5]}%) |"
-        )
+def figures_in(text):
+    return re.findall(r"(?<![\w/.])-?\d\d\.\d\b", text)
 
 
 def test_it_says_that_nothing_is_refuted_only_while_that_is_so():
@@ -32,49 +25,36 @@ def test_it_says_that_nothing_is_refuted_only_while_that_is_so():
     assert ("No claim of either paper is refuted" in README) == ("| **does not hold** |" not in claims)
 
 
-def test_every_figure_among_the_findings_is_a_cell():
-    pairs = {"dataset": "ncbi", "model": "ranker:ms-marco-MiniLM-L6-v2"}
-    league = {"dataset": "ncbi", "condition": "clean", "metric": "acc1"}
-    expected = [
-        *(
-            figures(
-                "table1_replication", column, **pairs | {"dataset": name}, condition="clean", metric="pair_accuracy"
-            )
-            for column in ("value", "published")
-            for name in ("ncbi", "bc5cdr-disease", "bc5cdr-chemical")
-        ),
-        figures("table1_replication", condition="shuffle", metric="pair_accuracy", **pairs),
-        *(
-            figures("table1_replication", model="ranker:bert-base-uncased", condition=name, metric="pair_accuracy")
-            for name in ("clean", "shuffle")
-        ),
-        figures("readings", condition="copy_sort_column", slice="candidate", **pairs),
-        figures("readings", "value published", condition="copy_sort_column", slice="mention", **pairs),
-        figures("table2_replication", metric="rank_before", **pairs),
-        figures("table2_replication", "value published", metric="rank_after", **pairs),
-        figures("readings", condition="lsec_pairs", slice="all_names", **pairs),
-        figures("readings", "value published", condition="lsec_pairs", slice="all_concepts", **pairs),
-        figures("table5_replication", "value published", dataset="ncbi", condition="hyphenation"),
-        *(figures("table6", condition=name, metric="auroc", slice="all") for name in ("augmented", "none")),
-        *(
-            figures("ugt", column, dataset="cadec", model="bert:all-MiniLM-L6-v2", condition=folds, slice="all")
-            for column in ("value", "published")
-            for folds in ("random", "custom")
-        ),
-        *(
-            figures("ugt", column, dataset="cadec", model=name, condition="custom")
-            for column in ("value", "published")
-            for name in ("gru", "gru+tfidf")
-        ),
-        *(figures("linkers", model=name, **league) for name in ("tfidf", "text2term", "scispacy", "gilda", "hardened")),
-        figures("linkers", model="hardened", **league | {"metric": "acc1_forced"}),
-        *(
-            figures("linkers", dataset="biosyn-ncbi", model=name, metric="acc1_forced")
-            for name in ("hardened", "biosyn")
-        ),
-        figures("linkers", "value low high", dataset="biosyn-ncbi", metric="acc1_forced_difference"),
+def test_every_figure_in_it_is_a_cell():
+    ranker = {"dataset": "ncbi", "model": "ranker:ms-marco-MiniLM-L6-v2"}
+    on_pairs, lsec = ranker | {"metric": "pair_accuracy", "slice": "all"}, ranker | {"condition": "lsec_pairs"}
+    tuned = {"dataset": "cadec", "model": "bert:all-MiniLM-L6-v2", "slice": "all"}
+    linkers = ("linker", "tfidf", "text2term", "scispacy", "gilda")
+    assert figures_in(README) == [
+        *(figure("table1_replication", condition=name, **on_pairs) for name in ("clean", "shuffle")),
+        *(figure("readings", slice=name, **lsec) for name in ("all_names", "all_concepts")),
+        figure("readings", "published", slice="all_names", **lsec),
+        *(figure("ugt", condition=folds, **tuned) for folds in ("random", "custom")),
+        *(figure("linkers", dataset="ncbi", model=name, **CLEAN) for name in linkers),
     ]
-    findings = README.partition("## Findings")[2].partition("\n## ")[0]
-    assert re.findall(r"-?\d+\.\d+", findings) == [number for numbers in expected for number in numbers]
-    rejected = [figures("table6", condition=name, slice="harmless")[0] for name in ("augmented", "none")]
-    assert [*map(float, rejected)] == pytest.approx([100 / 2, 100 / 3], abs=2)
+
+
+def test_so_is_each_in_the_linkers_tables():
+    text = (ROOT / "docs/linking.md").read_text(encoding="utf-8").partition("## How well")[2].partition("\n## ")[0]
+    dense, alone = "linker:all-MiniLM-L6-v2", "untrained:all-MiniLM-L6-v2"
+    cells = [("linkers", "ncbi", model) for model in ("tfidf", "triplet", "linker", dense, "hardened")]
+    cells += [
+        ("hardened", f"bc5cdr-{kind}", m) for kind in ("disease", "chemical") for m in ("tfidf", "triplet", "hardened")
+    ]
+    cells += [("unseen", name, m) for name in ("hpo", "cadec", "psytar") for m in ("tfidf", "linker", alone, dense)]
+    assert figures_in(text) == [figure(table, dataset=name, model=model, **CLEAN) for table, name, model in cells]
+
+
+def test_its_example_of_three_lines_runs():
+    *lines, last = re.findall(r"(?s)```python\n(.*?)\n```", README)[0].splitlines()
+    exec("\n".join(lines), names := {})
+    assert len(lines) == 2 and eval(last, names) == eval(last.partition("# ")[2])
+
+
+def test_it_links_every_notebook():
+    assert all(f"(notebooks/{path.name})" in README for path in NOTEBOOKS.glob("*.ipynb"))
