@@ -110,3 +110,8 @@ def test_a_type_is_its_number_however_it_is_written(first, second):
 
 def test_case_counts_in_symbols_and_not_in_words():
     assert [shared_symbols("Co in mRNA of Liver", name) for name in ("Co mRNA", "CO MRNA of Liver")] == [2, 0]
+
+
+def test_with_no_is_without():
+    assert read("Migraine with no aura") == read("migraine without aura") != read("migraine with aura")
+    assert "without" not in read("fever with nodules")

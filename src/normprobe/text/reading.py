@@ -46,9 +46,10 @@ _PHRASES = [
         r"\b(?:(?:more|greater|older|higher) than|above)(?= \d| or equal)": "over",
         r"\bor equal to\b": "or equal",
         r"\bnon (?=[a-z])": "non",
+        r"\bwith no\b": "without",
     }.items()
 ]
-_HAS_PHRASE = re.compile("than|below|above|equal|non ")
+_HAS_PHRASE = re.compile("than|below|above|equal|non |with no")
 _AMERICAN = [
     (re.compile(pattern), spelling)
     for pattern, spelling in {
