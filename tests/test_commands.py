@@ -150,14 +150,15 @@ def test_stability_is_no_pass_for_a_model_that_ignores_its_input(files, write, c
     names = "NAMES = {'hypertension': '008', 'gout': 'NA'}"
     write("mine.py", f"from normprobe import Answer, Hit\n{names}\ndef link(ms): return [{answer} for m in ms]")
     words = [*AUDIT, "--model", "mine.py:link", "--out", "o", "--fail-under", "0.9", "--fail-on", "stability"]
-    assert main(words) == status and ("Stable" in capsys.readouterr().out) == (not status)
+    assert main(words) == status and ("stability means nothing" in capsys.readouterr().out) == bool(status)
 
 
 def test_a_withheld_answer_is_not_right_and_not_kept(files):
     def shy(texts):
-        return [Answer([Hit("008", 0.5)], abstained=text != "hypertension") for text in texts]
+        return [Answer([Hit("008", 0.5)], abstained=not text.startswith("hypertension")) for text in texts]
 
-    mentions = pd.DataFrame({"mention": ["hypertension", "high blood pressure"], "concept_id": "008"})
+    texts = [f"{name} {grade}" for name in ("hypertension", "high blood pressure") for grade in range(10)]
+    mentions = pd.DataFrame({"mention": texts, "concept_id": "008"})
     report = audit(mentions, files[1], shy, probes=["case"])
     scores = report.summary.query("model == 'shy' and slice == 'all'").set_index(["condition", "metric"])["value"]
     assert scores["clean"][["acc1", "acc1_strict", "acc1_forced"]].tolist() == [0.5, 0.5, 1]

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -146,7 +147,7 @@ def test_exported_mentions_linked_elsewhere_score_the_same(files, write, tmp_pat
     theirs, ours = theirs.query("model == 'a.tsv'"), ours.query("model == 'bm25' and condition != 'missing_concept'")
     assert theirs["value"].tolist() == pytest.approx(ours["value"].tolist())
     with pytest.raises(InputError, match="has no row for 1 of"):
-        job.run(PredictionsFile(write("a.tsv", answers.rstrip("\n").rpartition("\n")[0])))
+        job.run(PredictionsFile(write("a.tsv", re.sub(r"(?m)^gout\t.*\n", "", answers))))
 
 
 def test_users_text_stays_text(files, write, tmp_path):

@@ -1,10 +1,11 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from normprobe.cache import LIMIT, entries
-from normprobe.link import training
+from normprobe.link import training, tuning
 from normprobe.link.params import TINY
 from normprobe.study.jobs import dry_run, tasks
 from normprobe.study.notebook import find_notebooks
@@ -16,7 +17,12 @@ from lib.footprint import footprint
 from lib.models.ranker import ranker
 
 
-def test_the_estimate_of_weights_and_vectors_is_near_what_a_run_leaves(notebook, tmp_path, bert, corpus):
+def test_the_estimate_of_weights_and_vectors_is_near_what_a_run_leaves(notebook, tmp_path, bert, corpus, monkeypatch):
+    def gaining(*given, tune=tuning.tune_encoder):
+        """The estimate is for the costlier case, in which the tuned encoder is worth saving."""
+        return [epoch | {"dev": at} for at, epoch in enumerate(tune(*given))]
+
+    monkeypatch.setattr(tuning, "tune_encoder", gaining)
     encoders = dict.fromkeys(["ranker_encoders", "triplet_encoders", "sweep_encoder"], str(bert))
     study = notebook("06", max_variants=1, **encoders).study
     asked = [study.plan.experiments[name] for name in ("lambda_sweep", "hardened_weights")]
@@ -25,11 +31,11 @@ def test_the_estimate_of_weights_and_vectors_is_near_what_a_run_leaves(notebook,
     assert not entries(tmp_path / "cache")
     for _, each, job in jobs:
         study.run(each, job)
-    weights, vectors = ([p.stat().st_size for p in tmp_path.rglob(name)] for name in ("*.safetensors", "array.npy"))
-    assert len(weights) == 4 and need.weights == pytest.approx(sum(weights), rel=0.02)
+    weights = [path.stat().st_size for path in tmp_path.rglob("*.safetensors")]
+    assert len(weights) == 3 and need.weights == pytest.approx(sum(weights), rel=0.02)
     listed = sum(len(concept.names) for concept in corpus.vocabulary)  # here, unlike in real ones, mentions add many
-    each_search = max(vectors) * listed / len(study.dictionary(corpus).names)
-    assert need.vectors == pytest.approx(2 * each_search, rel=0.02)  # before tuning, and after
+    each_name = [np.load(path)[0].nbytes for path in tmp_path.rglob("array.npy")]
+    assert len(each_name) == 2 and need.vectors == listed * sum(each_name)  # before tuning, and after
 
 
 @pytest.fixture

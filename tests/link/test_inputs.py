@@ -106,7 +106,12 @@ def test_any_damaged_or_missing_file_is_made_again(files, cache, work, damage):
         path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
         pd.testing.assert_frame_equal(normalize(*files), expected)
     normalize(*files)
-    assert len(paths) == 11 and work.total() == 3 + len(paths)
+    damaged = Counter(path.parent.name.partition("-")[2] for path in paths)
+    assert set(damaged) == {"concepts", "lexicon"}
+    assert work == {
+        "read_vocabulary": 1 + damaged["concepts"],
+        **dict.fromkeys(["build", "fit"], 1 + damaged["lexicon"]),
+    }
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ PREDICTION_COLUMNS = [
 FILES = {  # each with words by which it is known in a folder of format 1, which has no record
     "summary.csv": ",".join(COLUMNS) + "\n",
     "summary.tex": r"\caption{Percent, with 95\% intervals.}",
-    "predictions.csv": ",".join(PREDICTION_COLUMNS[:-1]) + "\n",
+    "predictions.csv": ",".join(PREDICTION_COLUMNS[:-1]),
     "report.html": "<h2>To repeat this audit</h2>",
 }
 

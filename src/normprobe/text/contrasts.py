@@ -48,7 +48,7 @@ def _sign(said: re.Match[str]) -> str:
 
 def form_of(name: str) -> str:
     """A name's words, with one way to write each number, sign and `non`: `non-HER2+ II` is `nonher 2 + 2`."""
-    text = _with_digits(DASHES.sub("-", name.lower()))
+    text = _with_digits(DASHES.sub("-", name.strip().lower()))
     text = MINUS.sub("−", _SAID.sub(_sign, text) if _MAY_SAY.search(text) else text)
     tokens = [f"{Decimal(token).normalize():f}" if token[0].isdecimal() else token for token in _TOKEN.findall(text)]
     return re.sub(r"\bnon ", "non", " ".join(tokens))
