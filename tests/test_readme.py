@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from normprobe.compendium import NOTEBOOKS, REFERENCE, ROOT
 from normprobe.report.scores import select
 from normprobe.report.tables import read_table
@@ -13,11 +15,11 @@ CLEAN = {"condition": "clean", "metric": "acc1", "slice": "all"}
 def figure(table, column="value", **wanted):
     found = select(read_table(REFERENCE / f"{table}.csv"), **wanted)
     (value,) = found[column][found["model"] == wanted["model"]] if len(found) > 1 else found[column]
-    return f"{100 * value:.1f}"
+    return pytest.approx(100 * value, abs=0.0501)  # the CSV is rounded too, so a half may go either way
 
 
 def figures_in(text):
-    return re.findall(r"(?<![\w/.])-?\d\d\.\d\b", text)
+    return list(map(float, re.findall(r"(?<![\w/.])-?\d\d\.\d\b", text)))
 
 
 def test_it_says_that_nothing_is_refuted_only_while_that_is_so():

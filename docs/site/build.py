@@ -92,9 +92,7 @@ def tables() -> str:
 def table(notebook: str, name: str) -> str:
     caption, _, view = (REFERENCE / f"{name}.md").read_text(encoding="utf-8").partition("\n\n")
     links = f"[CSV]({name}.csv), [LaTeX]({name}.tex), and [the cell that computes it](#{_cell(name)}) in {notebook}."
-    return f"---\norphan: true\n---\n# `{name}`\n\n{caption}\n\n{links}\n\n```{{div}} result\n{view}```\n".replace(
-        "{div}", "{container}"
-    )
+    return f"---\norphan: true\n---\n# `{name}`\n\n{caption}\n\n{links}\n\n```{{container}} result\n{view}```\n"
 
 
 def folded(path: Path) -> str:
@@ -104,7 +102,7 @@ def folded(path: Path) -> str:
         if cell.cell_type == "code":
             cell.metadata = nbformat.from_dict({"tags": ["hide-input"]})
             for name in re.findall(r'study\.save\(\s*"(\w+)"', cell.source):
-                cells.append(nbformat.v4.new_markdown_cell(f"({_cell(name)})=\n```{{rubric}} Table `{name}`\n```"))
+                cells.append(nbformat.v4.new_markdown_cell(f"({_cell(name)})=\n```{{rubric}} Table {name}\n```"))
         else:
             cell.source = re.sub(r" ?\[!\[Open in Colab.*?\)\]\(.*?\)", "", cell.source)
         cells.append(cell)

@@ -10,7 +10,7 @@ import pytest
 from normprobe.compendium import REFERENCE, ROOT
 from normprobe.report.display import MOST_ROWS, Readable
 from normprobe.report.figures import styles_of
-from normprobe.report.tables import STYLES
+from normprobe.report.tables import STYLES, WORDS, in_words
 from normprobe.study.notebook import find_notebooks
 
 from docs.article import build as article
@@ -77,6 +77,11 @@ def test_a_stored_table_fits_a_screen_and_shows_no_key_or_missing_value(path):
     for html in filter(None, (output.get("data", {}).get("text/html") for output in outputs)):
         assert html.partition("<tbody>")[2].count("<tr") <= MOST_ROWS and "mathjax_ignore" in html
         assert not re.findall(r"NaN|\bnan\b|[a-z]_[a-z]|\bncbi|bc5cdr|acc1|tfidf", re.sub("<.*?>", " ", html))
+
+
+def test_words_put_into_words_again_stay_as_they_are():
+    keys = [*WORDS, "ranker:ms-marco-MiniLM-L6-v2 seed 0", "ranker:bert-base-uncased by gradient", "tfidf - exact"]
+    assert [key for key in keys if in_words(in_words(key)) != in_words(key)] == []
 
 
 def test_a_readable_table_words_our_keys_and_leaves_a_users_text():

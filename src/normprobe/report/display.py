@@ -12,10 +12,12 @@ MOST_ROWS = 24
 MOST_WITH_INTERVALS = 6  # columns
 _KEYS = (*TEXT, "quantity")
 _HEADINGS = {"dataset": "corpus", "condition": "input", "text": "mention", "gold_name": "gold"}
+_CELL = "text-align: left; vertical-align: top; padding: .2em .6em"
 _STYLES = {
-    "<td>": '<td style="white-space: nowrap; padding: .2em .6em">',
+    "<td>": f'<td style="{_CELL}; white-space: nowrap">',
+    "<th>": f'<th style="{_CELL}">',
+    "<th rowspan": f'<th style="{_CELL}" rowspan',
     "<th colspan": '<th style="text-align: center; border: solid #8888; border-width: 0 1px 1px" colspan',
-    "<th rowspan": '<th style="text-align: left; vertical-align: top" rowspan',
 }
 
 

@@ -41,7 +41,7 @@ def in_words(key: object) -> str:
         return " - ".join(map(in_words, key.split(" - ")))
     if key.partition(": ")[0] in WORDS:
         return ": ".join(map(in_words, key.split(": ", 1)))
-    if run := re.fullmatch(r"(.+) (seed \d+|by gradient|by deletion)", key):
+    if run := re.fullmatch(r"(.+[^,]) (seed \d+|by gradient|by deletion)", key):
         return f"{in_words(run[1])}, {run[2]}"
     if key.endswith("+tfidf"):
         return in_words(key.removesuffix("+tfidf")) + " + TF-IDF (MAX)"
