@@ -38,7 +38,7 @@ lab: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
-# For every change: under five minutes.
+# For every change.
 check: .venv/.installed
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --output-sync lint unit PYTEST='-m "not slow"'
 

@@ -102,7 +102,7 @@ def folded(path: Path) -> str:
         if cell.cell_type == "code":
             cell.metadata = nbformat.from_dict({"tags": ["hide-input"]})
             for name in re.findall(r'study\.save\(\s*"(\w+)"', cell.source):
-                cells.append(nbformat.v4.new_markdown_cell(f"({_cell(name)})=\n```{{rubric}} Table {name}\n```"))
+                cells.append(nbformat.v4.new_markdown_cell(f"({_cell(name)})="))
         else:
             cell.source = re.sub(r" ?\[!\[Open in Colab.*?\)\]\(.*?\)", "", cell.source)
         cells.append(cell)
@@ -113,8 +113,8 @@ def folded(path: Path) -> str:
 
 def api() -> str:
     entries = [
-        f".. autoclass:: normprobe.{name}\n   :members:\n"
-        if isinstance(getattr(normprobe, name), type)
+        f".. autoclass:: normprobe.{name}\n   :members:\n   :exclude-members: {', '.join(getattr(kind, '_fields', ['_']))}\n"
+        if isinstance(kind := getattr(normprobe, name), type)
         else f".. autofunction:: normprobe.{name}\n"
         for name in normprobe.__all__
     ]

@@ -20,6 +20,12 @@ HARMLESS = {  # each probe in words, and what usually mends a model that it brea
     "british": ("British spellings", "map British spellings to American ones"),
     "misspelling": ("real misspellings", "correct spelling against the vocabulary's words"),
 }
+NO_CONCEPT = {
+    "nil": "mentions that are labelled as having none",
+    "missing_concept": "mentions whose concept was taken out",
+    "wrong_type": "names of another type",
+    "word_salad": "strings of random words",
+}
 TOLERATED_LOSS = 0.02  # of accuracy, averaged over the answer-keeping probes
 TOLERATED_FLIPS = 0.05  # of answers, without gold ids
 GOOD_AUROC = 0.95
@@ -142,8 +148,8 @@ def _abstention(table: pd.DataFrame, cell: Cells, rows: pd.DataFrame, model: str
         mark, text = "note", f"The inputs are too few to say if its scores tell {apart}"
     rejected, real = (show(cell(model, condition, "rejected"), False) for condition in (worst.condition, "clean"))
     return mark, (
-        f"{text}: the lowest AUROC is {show(worst)} percent, on {worst.condition}. "
-        f"It rejects {rejected} percent of that, and {real} percent of real mentions."
+        f"{text}: the lowest AUROC is {show(worst)} percent, on {NO_CONCEPT[worst.condition]}. "
+        f"It rejects {rejected} percent of those, and {real} percent of real mentions."
     )
 
 

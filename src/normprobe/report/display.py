@@ -29,7 +29,7 @@ def _text(value: Any, is_share: bool) -> str:
     if isinstance(value, str):
         return value
     if is_share:
-        return f"{100 * value:.1f}"
+        return f"{100 * value:z.1f}"
     return f"{value:,.0f}" if value == round(value) else f"{value:,.3f}"
 
 
