@@ -111,16 +111,17 @@ def folded(path: Path) -> str:
     return nbformat.writes(notebook)
 
 
+def _entry(name: str) -> str:
+    if not isinstance(kind := getattr(normprobe, name), type):
+        return f".. autofunction:: normprobe.{name}\n"
+    fields = ", ".join(getattr(kind, "_fields", ["_"]))  # a named tuple's are in its signature
+    return f".. autoclass:: normprobe.{name}\n   :members:\n   :exclude-members: {fields}\n"
+
+
 def api() -> str:
-    entries = [
-        f".. autoclass:: normprobe.{name}\n   :members:\n   :exclude-members: {', '.join(getattr(kind, '_fields', ['_']))}\n"
-        if isinstance(kind := getattr(normprobe, name), type)
-        else f".. autofunction:: normprobe.{name}\n"
-        for name in normprobe.__all__
-    ]
-    return "The Python API\n==============\n\nThese are the names that you import from ``normprobe``.\n\n" + "\n".join(
-        entries
-    )
+    opening = "These are the names that you import from ``normprobe``. The manual shows how to use them, in "
+    opening += ":doc:`docs/linking`, :doc:`docs/audit` and :doc:`docs/extending`."
+    return "\n".join([f"The Python API\n==============\n\n{opening}\n", *map(_entry, normprobe.__all__)])
 
 
 def sample_audit(target: Path) -> str:

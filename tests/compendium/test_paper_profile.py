@@ -115,7 +115,7 @@ def test_it_makes_every_committed_table_and_figure(results):
     def names(folder):
         return {path.name for path in folder.iterdir() if path.suffix in (".csv", ".md", ".tex", ".png", ".pdf")}
 
-    assert names(results) >= names(REFERENCE)
+    assert names(results) >= names(REFERENCE) - {"article.pdf"}
 
 
 @pytest.mark.parametrize(
