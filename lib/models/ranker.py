@@ -222,9 +222,9 @@ def ranker(
     return _ranker(study, corpus, checkpoint, plan, pairs)
 
 
-def authors_ranker(study: Papers, corpus: Corpus, seed: int, encoder: str) -> TrainedRanker:
-    """Trained by the authors' recipe whatever the profile says, for `authors_epochs`, and named for that."""
-    plan = Schedule(study.params.authors_epochs, AUTHORS_RATE, AUTHORS_BATCHES[-1], seed=seed, decay=False)
+def authors_ranker(study: Papers, corpus: Corpus, seed: int, encoder: str, epochs: int) -> TrainedRanker:
+    """Trained by the authors' recipe whatever the profile says, and named for that."""
+    plan = Schedule(epochs, AUTHORS_RATE, AUTHORS_BATCHES[-1], seed=seed, decay=False)
     system = _ranker(study, corpus, study.checkpoint(encoder), plan, "names")
     system.label += " (authors' recipe)"
     return system

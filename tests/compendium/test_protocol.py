@@ -117,8 +117,8 @@ def test_the_authors_subject_object_rule(text, expected, seed):
 
 
 def test_the_authors_recipe_has_one_rate_trains_every_weight_and_is_named(study, corpus, bert):
-    run = study(authors_epochs=1)
-    ours, theirs = ranker(run, corpus, pairs="names"), authors_ranker(run, corpus, 0, str(bert))
+    run = study()
+    ours, theirs = ranker(run, corpus, pairs="names"), authors_ranker(run, corpus, 0, str(bert), 1)
     assert theirs.follows_authors and not ours.follows_authors and theirs.label == f"{ours.label} (authors' recipe)"
     assert {theirs.schedule.rate_at(done) for done in (0.01, 0.5, 0.99)} == {1e-5}
     start = Encoder(bert, 1).word_embeddings.weight
