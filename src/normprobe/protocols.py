@@ -12,6 +12,8 @@ Pair = tuple[str, str]  # a mention and a candidate name
 
 
 class Hit(NamedTuple):
+    """One candidate concept. A higher score is a surer match."""
+
     concept: str
     score: float
     name: str = ""  # the dictionary entry that matched

@@ -70,6 +70,8 @@ def write_export(path: Path, texts: Sequence[str]) -> None:
 
 @dataclass
 class Report:
+    """What an audit found: its scores in `summary`, every answer in `predictions`, and the page in `html`."""
+
     summary: pd.DataFrame  # in the long result format
     predictions: pd.DataFrame
     models: list[str]

@@ -120,6 +120,8 @@ def gold_ids(gold: str) -> list[str]:
 
 
 class Concept(NamedTuple):
+    """One entry of a vocabulary. `alternates` are other ids for it, and `parents` the ids of broader concepts."""
+
     id: str
     names: tuple[str, ...]  # the preferred name first
     alternates: tuple[str, ...] = ()

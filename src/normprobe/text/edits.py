@@ -127,6 +127,8 @@ def _add(new: Transformation) -> None:
 
 
 def register(name: str, kind: Kind, edits_candidate: bool = False) -> Callable[[Rule], Rule]:
+    """A decorator that adds a transformation: a function from a text and a `Random` to a list of its variants."""
+
     def add(rule: Rule) -> Rule:
         _add(Transformation(name, kind, (rule,), edits_candidate))
         return rule
@@ -135,6 +137,7 @@ def register(name: str, kind: Kind, edits_candidate: bool = False) -> Callable[[
 
 
 def register_chain(name: str, kind: Kind, *steps: str) -> None:
+    """Add a transformation that applies those named in `steps`, one after another."""
     _add(Transformation(name, kind, tuple(rule for step in steps for rule in lookup(step).rules)))
 
 
