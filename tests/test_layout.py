@@ -109,6 +109,6 @@ def test_every_pin_allows_every_python_that_we_name():
     pins = [line.split("==") for line in (ROOT / "requirements.lock").read_text().splitlines() if line[0] != "#"]
     for name, pinned in pins:
         found = metadata(name)
-        allowed = SpecifierSet(found["Requires-Python"] or "")
+        allowed = SpecifierSet(found.get("Requires-Python", ""))
         assert found["Version"].partition("+")[0] == pinned, f"{name} is not installed as it is locked"
         assert all(python in allowed for python in ("3.11.0", "3.12.0", "3.13.0")), name
