@@ -2,9 +2,9 @@
 
 import ast
 import shlex
+import subprocess
 import sys
 import tomllib
-from importlib.metadata import distributions
 from pathlib import Path
 from subprocess import CompletedProcess
 from types import SimpleNamespace
@@ -37,7 +37,7 @@ def runtime(monkeypatch, tmp_path, write):
             for name, version in packages.items():
                 write(f"{folder}/{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
         with monkeypatch.context() as patch:
-            patch.setattr("importlib.metadata.distributions", lambda: distributions(path=path))
+            patch.setattr("sys.path", path)
             patch.setattr("subprocess.run", pip)
             patch.setattr("sys.modules", runtime.modules)
             exec(SETUP.replace('REPOSITORY = ""', f"REPOSITORY = {address!r}"), {})
@@ -58,6 +58,12 @@ def test_it_holds_the_torch_and_numpy_that_python_imports(runtime):
 
 def test_it_does_nothing_where_the_project_is_installed(runtime):
     assert runtime.run("", PAPERSPACE | {"normprobe": "0.1.0"}) == []
+
+
+def test_what_a_broken_install_left_behind_does_not_stop_it(tmp_path):
+    """Once imported, the backport answers for `importlib.metadata` too, and it refuses a folder like this one."""
+    (tmp_path / "~umpy-1.26.3.dist-info").mkdir()
+    subprocess.run([sys.executable, "-c", f"import importlib_metadata\n{SETUP}"], cwd=tmp_path, check=True)
 
 
 def test_without_an_address_it_finds_the_project_around_it_or_an_upload(runtime, tmp_path, write, monkeypatch):
