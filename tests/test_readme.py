@@ -15,7 +15,7 @@ CLEAN = {"condition": "clean", "metric": "acc1", "slice": "all"}
 def figure(table, column="value", **wanted):
     found = select(read_table(REFERENCE / f"{table}.csv"), **wanted)
     (value,) = found[column][found["model"] == wanted["model"]] if len(found) > 1 else found[column]
-    return pytest.approx(100 * value, abs=0.0501)  # the CSV is rounded too, so a half may go either way
+    return pytest.approx(100 * value, abs=0.05 + 1e-9)
 
 
 def figures_in(text):

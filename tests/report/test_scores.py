@@ -9,7 +9,7 @@ from normprobe.files.vocabulary import Concept, Vocabulary
 from normprobe.link.predict import judge, pair_counts
 from normprobe.protocols import Answer, Hit
 from normprobe.report.scores import cell, contrast, count_pairs, difference, score, summarize
-from normprobe.report.tables import beside_paper, closeness, read_table, wide, with_published, write_table
+from normprobe.report.tables import beside_paper, closeness, read_table, show, wide, with_published, write_table
 
 
 def rows_of(**columns):
@@ -92,6 +92,13 @@ def test_a_table_reads_back_as_written(tmp_path):
     write_table(tmp_path, "t", table, wide(table), "Caption")
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv"), table, check_dtype=False)
     assert "50.0 [0.0, 100.0]" in (tmp_path / "t.md").read_text()
+
+
+def test_a_cell_that_is_read_back_shows_the_same_digits(tmp_path):
+    one = score(rows_of(hit=[True, False]), ["acc1"])
+    table = pd.concat(one.assign(condition=f"{hits} hits", value=hits / 960) for hits in range(961))
+    write_table(tmp_path, "t", table, wide(one), "Caption")
+    assert [*map(show, read_table(tmp_path / "t.csv").itertuples())] == [*map(show, table.itertuples())]
 
 
 def test_a_value_that_ends_in_five_rounds_the_same_whatever_its_last_bit():

@@ -31,7 +31,7 @@ def table(*cells):
         (
             [("tfidf", 0.8), ("ranker:x", 0.98)],
             1,
-            "differs  t / d / ranker:x / clean / all / acc1: 0.9800 against 0.8000",
+            "differs  t / d / ranker:x / clean / all / acc1: 0.980000 against 0.800000",
         ),
         ([("tfidf", 0.81), ("ranker:x", 0.8)], 1, "differs  t / d / tfidf"),
         ([("tfidf", 0.8)], 1, "missing  t / d / ranker:x"),
@@ -117,8 +117,8 @@ ONE = table(("ranker:x", 0.8))
         (ONE, pd.concat([ONE, ONE]), "repeated t / d / ranker:x / clean / all / acc1, in the reference"),
         (ONE, ONE[:0], "the reference has no cells"),
         (ONE, ONE.assign(value=None), "the reference has no values"),
-        (ONE.assign(low=0.0), ONE, "low is 0.0000 against 0.7600"),
-        (ONE.assign(high=1.0), ONE, "high is 1.0000 against 0.8400"),
+        (ONE.assign(low=0.0), ONE, "low is 0.000000 against 0.760000"),
+        (ONE.assign(high=1.0), ONE, "high is 1.000000 against 0.840000"),
         (ONE.assign(low=None), ONE, "low is nan against 0.7600"),
         (ONE.assign(model="tfidf", n=899), ONE.assign(model="tfidf"), "n is 899 against 900"),
     ],
@@ -132,7 +132,7 @@ def test_a_malformed_table_fails_however_it_is_checked(write, capsys, rerun, ref
 @pytest.mark.parametrize(
     "rerun",
     [
-        *(ONE.assign(**{column: ONE[column] + 1e-4}) for column in ("value", "low", "high")),
+        *(ONE.assign(**{column: ONE[column] + 1e-6}) for column in ("value", "low", "high")),
         ONE.assign(n=899),
         ONE.assign(published=0.9),
         table(("ranker:x", 0.8), ("another", 0.1)),

@@ -200,10 +200,11 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def to_csv(table: pd.DataFrame) -> str:
+    """With six decimals, so that what is drawn from the file rounds to the same tenth of a point as the view."""
     if (repeated := table[table.duplicated(CELL)]).size:
         raise ValueError(f"the cell {repeated[CELL].iloc[0].tolist()} is given twice")
     table = table[COLUMNS].astype({"n": "Int64"})
-    rounded = {column: table[column].astype(float).round(4) + 0.0 for column in ("value", "low", "high")}
+    rounded = {column: table[column].astype(float).round(6) + 0.0 for column in ("value", "low", "high")}
     return table.assign(**rounded).to_csv(index=False, lineterminator="\n")
 
 

@@ -56,7 +56,7 @@ def _fault(cell: pd.Series) -> str:
         ours, theirs = cell[f"{column}_rerun"], cell[column]
         if pd.isna(ours) != pd.isna(theirs) or abs(ours - theirs) > cell["allowed"] + 1e-9:
             which = "" if column == "value" else f"{column} is "
-            return f"{which}{ours:.4f} against {theirs:.4f}, allowing {cell['allowed']:.4f}"
+            return f"{which}{ours:.6f} against {theirs:.6f}, allowing {cell['allowed']:.4f}"
     column = "n" if cell["recounted"] else "published"
     return f"{column} is {cell[f'{column}_rerun']:g} against {cell[column]:g}"
 
