@@ -219,8 +219,8 @@ def test_the_scorecard_follows_from_the_tables_and_is_redrawn_when_one_changes(g
     )
     card = read_table(copy / "scorecard.csv")
     found = card.dropna(subset="value").set_index(["condition", "model", "metric"])["value"]["table6"]
-    assert found["all"].to_dict() == {"rank_correlation": 0.5, "mean_distance": 0.04, "within_3_points": 0.6667}
-    assert found["always_90"].to_dict() == {"mean_distance": 0.06, "within_3_points": 0.3333}
+    assert found["all"].to_dict() == {"rank_correlation": 0.5, "mean_distance": 0.04, "within_3_points": 0.666667}
+    assert found["always_90"].to_dict() == {"mean_distance": 0.06, "within_3_points": 0.333333}
     assert card["condition"].nunique() == 7 and card["value"].count() == 5
 
 
