@@ -7,7 +7,6 @@ ranker_rate: 1.0e-4
 large_encoder: google-bert/bert-base-uncased
 authors_encoder: google-bert/bert-base-uncased
 authors_epochs: 5
-authors_max_epochs: 10
 extra_seeds: [1, 2]
 triplet_encoders: [sentence-transformers/all-MiniLM-L6-v2]
 chemical_encoder: google/bert_uncased_L-2_H-128_A-2
