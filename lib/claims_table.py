@@ -144,6 +144,17 @@ def margin_changes(results: Results) -> str:
     return "\n\n".join(paragraphs)
 
 
+def _verdict_and_model(judgement: Judgement) -> str:
+    """Return a verdict in bold, with whose model gave it. That need not be the model of the notebook's answer."""
+    verdict = f"**{judgement.verdict}**"
+    if judgement.verdict == "not run":
+        return verdict
+    deciding = judgement.measured[0]
+    if deciding.whose == "papers_model":
+        return f"{verdict} with the {in_prose(deciding.model)}"
+    return f"{verdict} with a stand-in" if deciding.whose == "stand_in" else verdict
+
+
 def stated_verdicts(study: "Study") -> str:
     """Return Markdown with the verdicts on the claims that a notebook measures, from the tables that it has saved."""
     claims = [claim for claim in CLAIMS if claim.source.notebook == study.name]
@@ -153,10 +164,7 @@ def stated_verdicts(study: "Study") -> str:
         corpora: dict[str, list[str]] = {}
         for each in judgements:
             if each.claim is claim:
-                said = f"**{each.verdict}**"
-                if each.verdict != "not run" and each.measured[0].whose == "stand_in":
-                    said += " with a stand-in"
-                corpora.setdefault(said, []).append(in_prose(each.dataset))
+                corpora.setdefault(_verdict_and_model(each), []).append(in_prose(each.dataset))
         lines.append(f"- {claim.text}: {'; '.join(f'{said} on {joined(names)}' for said, names in corpora.items())}.")
     return "\n".join(
         ["", "These are the verdicts on the paper's claims, by [one rule](../docs/claims.md):", "", *lines]

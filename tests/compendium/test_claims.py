@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import defaultdict
 from functools import cache
+from types import SimpleNamespace
 
 import nbformat
 import pandas as pd
@@ -18,7 +19,7 @@ from normprobe.study.params import load_params
 
 from lib.claims import CLAIMS, SOURCES
 from lib.claims_page import claims_page
-from lib.claims_table import claims_table, figure_lines, margin_changes
+from lib.claims_table import claims_table, figure_lines, margin_changes, stated_verdicts
 from lib.evidence import Results, judge
 from lib.verdicts import VERDICTS
 
@@ -316,3 +317,12 @@ def test_a_notebooks_answer_states_the_verdicts_of_its_claims(name):
         if each.claim.source.notebook == name:
             expected[each.claim.text].add(each.verdict)
     assert expected and stated == expected
+
+
+def test_a_stated_verdict_names_the_papers_model_and_marks_a_stand_in():
+    def stated(notebook):
+        return stated_verdicts(SimpleNamespace(name=notebook, out=REFERENCE))
+
+    assert "** with the BERT-base ranker (authors' recipe) on NCBI." in stated("03_lsec")
+    assert "PubMedBERT as much: **not run** on NCBI." in stated("03_lsec")
+    assert "** with a stand-in on NCBI." in stated("06_mitigations") and "with the" not in stated("06_mitigations")
