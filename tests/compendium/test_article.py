@@ -67,15 +67,34 @@ def test_a_result_that_contradicts_the_words_stops_the_article(folder):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("table", "rows", "value", "words"),
+    [
+        ("table1_training", "level == 1", 0.99, "still improving"),
+        ("readings", "condition == 'side_edited' and slice == 'mention'", 0.5, "edits of the mention come nearer"),
+        ("table2_shifts", "condition == 'noise'", 0.0, "a large random push"),
+        ("table3_replication_controls", "condition == 'lsec_all_pairs - clean'", -0.05, "nearer than MiniLM"),
+        ("table3_replication_controls", "condition == 'lsec_all_pairs - clean'", -0.22, "only the end of"),
+        ("table3_replication_controls", "condition.str.contains('nearest')", 0.0, "the most similar sibling"),
+    ],
+)
+def test_a_result_of_bert_base_that_contradicts_the_words_stops_the_article(folder, table, rows, value, words):
+    rows += " and model.str.contains('recipe')"
+    change(folder / f"{table}.csv", rows, value=value, low=value - 0.01, high=value + 0.01)
+    with pytest.raises(article.ArticleError, match=words):
+        article.source(folder)
+
+
+@pytest.mark.slow
 def test_the_passage_on_adv_rank_follows_the_readings_that_were_run(folder):
     table = pd.read_csv(path := folder / "table2_replication.csv")
     shared = table.query("dataset == 'ncbi' and condition == 'universal MA+'")
     on_chemicals = shared.assign(dataset="bc5cdr-chemical", condition="noise", value=0.0, low=-0.1, high=0.1)
     pd.concat([shared, on_chemicals]).to_csv(path, index=False)
     text = article.source(folder)
-    assert "On NCBI, the target clearly rises under one push with a shared target." in text
-    assert "On BC5CDR chemicals, the target clearly rises under no reading that we ran." in text
-    assert text.count(r"\multicolumn{4}{c}{not run}") == 6
+    assert "With BERT-base on NCBI, the target clearly rises under one push with a shared target." in text
+    assert "With MiniLM on BC5CDR chemicals, the target clearly rises under no reading that we ran." in text
+    assert text.count(r"\multicolumn{4}{c}{not run}") == 2 * 2 * 3  # corpora, rankers and missing readings
 
 
 def test_a_claims_marks_keep_their_order_on_one_scale():
